@@ -1,0 +1,1 @@
+"""Every hot loop of downslope. Private: nothing here checks its arguments."""

@@ -1,0 +1,305 @@
+"""The dialect's primitives as LLVM code, for Numba. `simd.h` is this file's C++ twin."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import prange, types
+from numba.core import cgutils
+from numba.extending import (
+    NativeValue,
+    intrinsic,
+    lower_builtin,
+    models,
+    register_model,
+    type_callable,
+    unbox,
+)
+
+from downslope_kernels.dialect import LINE_BYTES
+
+Emit = Callable[..., Any]
+I32, I64, BYTE_POINTER = ir.IntType(32), ir.IntType(64), ir.IntType(8).as_pointer()
+
+
+class Vector(types.Type):
+    """An array of Lines, which LLVM splits into registers. One long vector would turn scalar."""
+
+    def __init__(self, dtype: types.Float, lanes: int, parts: int = 1) -> None:
+        self.dtype, self.count = dtype, lanes * parts
+        self.part = ir.VectorType(_element(dtype), lanes)
+        self.llvm = ir.ArrayType(self.part, parts)
+        super().__init__(name=f"{dtype}x{lanes}x{parts}")
+
+
+class Pointer(types.CPointer):
+    """The start of an array that Python passed."""
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        super().__init__(manager, vector, vector.llvm)
+
+
+register_model(Pointer)(models.PointerModel)
+
+
+@unbox(Pointer)
+def _unbox_pointer(pointer: Pointer, array: ir.Value, c: Any) -> NativeValue:
+    build, api = c.builder, c.pyapi
+    kind = c.context.get_value_type(pointer)
+    address = cgutils.alloca_once_value(build, kind(None))
+    with build.if_then(build.icmp_unsigned("!=", array, api.borrow_none())):
+        view = api.alloca_buffer()
+        # Flags of 0 ask for contiguous memory, writable or not.
+        status = _call(build, "PyObject_GetBuffer", I32, array, view, I32(0))
+        with build.if_then(cgutils.is_null(build, status)):
+            fields = build.bitcast(view, ir.LiteralStructType([kind, kind, I64, I64]).as_pointer())
+            build.store(build.load(cgutils.gep_inbounds(build, fields, 0, 0)), address)
+            itemsize = build.load(cgutils.gep_inbounds(build, fields, 0, 3))
+            api.release_buffer(view)
+            if pointer.dtype != types.uint8:
+                wrong = build.icmp_signed("!=", itemsize, I64(pointer.dtype.bitwidth // 8))
+                with build.if_then(wrong, likely=False):
+                    api.err_set_string("PyExc_TypeError", "a kernel got an array of the wrong type")
+    return NativeValue(build.load(address), is_error=api.c_api_error())
+
+
+def _element(dtype: types.Float) -> ir.Type:
+    return ir.FloatType() if dtype.bitwidth == 32 else ir.DoubleType()
+
+
+def _call(build: ir.IRBuilder, name: str, result: ir.Type, *args: ir.Value) -> ir.Value:
+    signature = ir.FunctionType(result, [arg.type for arg in args])
+    return build.call(cgutils.get_or_insert_function(build.module, signature, name), args)
+
+
+def _suffix(part: ir.VectorType) -> str:
+    return f"v{part.count}{part.element.intrinsic_name}"
+
+
+def _shuffle(build: ir.IRBuilder, a: ir.Value, b: ir.Value, picks: list[int]) -> ir.Value:
+    return build.shuffle_vector(a, b, ir.VectorType(I32, len(picks))(picks))
+
+
+def _broadcast(build: ir.IRBuilder, value: ir.Value, count: int) -> ir.Value:
+    first = build.insert_element(ir.VectorType(value.type, count)(None), value, I32(0))
+    return _shuffle(build, first, first, [0] * count)
+
+
+def _address(build: ir.IRBuilder, pointer: ir.Value, offset: ir.Value, kind: ir.Type) -> ir.Value:
+    return build.bitcast(build.gep(pointer, [offset]), kind.as_pointer())
+
+
+def _typed(signature: Any, emit: Emit) -> tuple[Any, Emit]:
+    """What an intrinsic returns, for an `emit` that takes the builder and the operands."""
+    return signature, lambda context, build, _, args: emit(build, *args)
+
+
+def _constant(signature: Any, value: object) -> tuple[Any, Emit]:
+    return signature, lambda context, *_: context.get_value_type(signature.return_type)(value)
+
+
+def _map(emit: Emit, vector: Vector) -> Emit:
+    """Apply `emit` part by part. Scalars are rounded to the vector's precision and broadcast."""
+
+    def lower(context: Any, build: ir.IRBuilder, signature: Any, args: list[ir.Value]) -> ir.Value:
+        def parts(value: ir.Value, kind: types.Type) -> list[ir.Value]:
+            if isinstance(kind, Vector):
+                return list(cgutils.unpack_tuple(build, value))
+            scalar = context.cast(build, value, kind, vector.dtype)
+            return [_broadcast(build, scalar, vector.part.count)] * vector.llvm.count
+
+        rows = zip(*map(parts, args, signature.args), strict=True)
+        return cgutils.pack_array(build, [emit(build, *row) for row in rows])
+
+    return lower
+
+
+def _vector_among(*kinds: types.Type) -> Any:
+    vectors = {kind for kind in kinds if isinstance(kind, Vector)}
+    return vectors.pop() if len(vectors) == 1 else None
+
+
+def _lanewise(emit: Emit, *kinds: types.Type) -> tuple[Any, Emit]:
+    vector = _vector_among(*kinds)
+    return vector(*kinds), _map(emit, vector)
+
+
+def _define_operator(name: str, emit: Emit) -> None:
+    def lower(context: Any, build: ir.IRBuilder, signature: Any, args: list[ir.Value]) -> ir.Value:
+        return _map(emit, signature.return_type)(context, build, signature, args)
+
+    for symbol in getattr(operator, name), getattr(operator, f"i{name}"):
+        type_callable(symbol)(lambda context: lambda a, b: _vector_among(a, b))
+        for operands in (Vector, Vector), (Vector, types.Number), (types.Number, Vector):
+            lower_builtin(symbol, *operands)(lower)
+
+
+_define_operator("add", ir.IRBuilder.fadd)
+_define_operator("sub", ir.IRBuilder.fsub)
+_define_operator("mul", ir.IRBuilder.fmul)
+_define_operator("truediv", ir.IRBuilder.fdiv)
+
+
+def _llvm(name: str) -> Emit:
+    return lambda build, *x: _call(build, f"llvm.{name}.{_suffix(x[0].type)}", x[0].type, *x)
+
+
+def _where_less(build: ir.IRBuilder, a: ir.Value, b: ir.Value, *choices: ir.Value) -> ir.Value:
+    return build.select(build.fcmp_ordered("<", a, b), *choices)
+
+
+def _bits(build: ir.IRBuilder, x: ir.Value) -> tuple[ir.Value, ir.Value]:
+    """The lanes as integers, and the width of their mantissa."""
+    size, mantissa = (32, 23) if x.type.element == ir.FloatType() else (64, 52)
+    integers = ir.VectorType(ir.IntType(size), x.type.count)
+    return build.bitcast(x, integers), integers([mantissa] * x.type.count)
+
+
+def _into_exponent(build: ir.IRBuilder, x: ir.Value) -> ir.Value:
+    return build.bitcast(build.shl(*_bits(build, x)), x.type)
+
+
+def _exponent(build: ir.IRBuilder, x: ir.Value) -> ir.Value:
+    small = build.trunc(build.lshr(*_bits(build, x)), ir.VectorType(I32, x.type.count))
+    return build.sitofp(small, x.type)
+
+
+def _total(build: ir.IRBuilder, line: ir.Value) -> ir.Value:
+    x = build.extract_value(line, 0)
+    while (half := x.type.count // 2) > 0:
+        x = build.fadd(*(_shuffle(build, x, x, list(range(i, i + half))) for i in (0, half)))
+    return build.fpext(build.extract_element(x, I32(0)), ir.DoubleType())
+
+
+def _converter(source: Vector, target: Vector, convert: Emit) -> Any:
+    def emit(build: ir.IRBuilder, vector: ir.Value) -> ir.Value:
+        part = convert(build, build.extract_value(vector, 0), target.part)
+        return cgutils.pack_array(build, [part])
+
+    return intrinsic(lambda _, vector: _typed(target(source), emit))
+
+
+def _load(vector: Vector) -> Emit:
+    return lambda build, *args: build.load(_address(build, *args[-2:], vector.llvm), align=4)
+
+
+def _store(build: ir.IRBuilder, pointer: ir.Value, offset: ir.Value, vector: ir.Value) -> None:
+    build.store(vector, _address(build, pointer, offset, vector.type), align=4)
+
+
+def _load_first(wide: Vector, pointer: Pointer) -> tuple[Any, Emit]:
+    part = ir.VectorType(_element(pointer.dtype), wide.count)
+
+    def emit(build: ir.IRBuilder, start: ir.Value, offset: ir.Value, count: ir.Value) -> ir.Value:
+        address, slot = _address(build, start, offset, part), cgutils.alloca_once(build, part)
+        with build.if_else(build.icmp_signed(">=", count, I64(part.count))) as (whole, partial):
+            with whole:
+                build.store(build.load(address, align=4), slot)
+            with partial:
+                numbers = ir.VectorType(I32, part.count)(list(range(part.count)))
+                limit = _broadcast(build, build.trunc(count, I32), part.count)
+                mask = build.icmp_signed("<", numbers, limit)
+                name = f"llvm.masked.load.{_suffix(part)}.p0"
+                build.store(_call(build, name, part, address, I32(4), mask, part(None)), slot)
+        return cgutils.pack_array(build, [build.fpext(build.load(slot), wide.part)])
+
+    return _typed(wide(pointer, types.intp, types.intp), emit)
+
+
+def _transpose(line: Vector) -> Emit:
+    """Transpose a square by interleaving its upper and lower rows, again and again."""
+    n = line.count
+
+    def emit(build: ir.IRBuilder, *views: ir.Value) -> None:
+        def row(pointer: ir.Value, step: ir.Value, i: int) -> ir.Value:
+            return _address(build, pointer, build.mul(step, I64(i)), line.part)
+
+        rows = [build.load(row(views[2], views[3], i), align=4) for i in range(n)]
+        picks = [[half * n // 2 + j // 2 + j % 2 * n for j in range(n)] for half in (0, 1)]
+        for _ in range(n.bit_length() - 1):
+            rows = [
+                _shuffle(build, rows[i // 2], rows[(i + n) // 2], picks[i % 2]) for i in range(n)
+            ]
+        for i in range(n):
+            build.store(rows[i], row(views[0], views[1], i), align=4)
+
+    return emit
+
+
+def _prefetch(build: ir.IRBuilder, pointer: ir.Value, offset: ir.Value) -> None:
+    address = build.bitcast(build.gep(pointer, [offset]), BYTE_POINTER)
+    _call(build, "llvm.prefetch.p0", ir.VoidType(), address, I32(0), I32(2), I32(1))
+
+
+def _claim(build: ir.IRBuilder, *args: ir.Value) -> ir.Value:
+    return build.extract_value(build.cmpxchg(*args, "acq_rel", "acquire"), 1)
+
+
+def _publish(build: ir.IRBuilder, cell: ir.Value, value: ir.Value) -> None:
+    build.store_atomic(value, cell, "release", 8)
+
+
+def _pause(build: ir.IRBuilder) -> None:
+    if build.module.triple.startswith("x86"):
+        _call(build, "llvm.x86.sse2.pause", ir.VoidType())
+
+
+def _cast(dtype: types.Float) -> Any:
+    def emit(build: ir.IRBuilder, pointer: ir.Value) -> ir.Value:
+        return build.bitcast(pointer, _element(dtype).as_pointer())
+
+    return intrinsic(lambda _, pointer: _typed(Pointer(dtype)(pointer), emit))
+
+
+def _filler(vector: Vector) -> Any:
+    return intrinsic(lambda _, value: (vector(value), _map(lambda build, x: x, vector)))
+
+
+def primitives(real: types.Float, features: str) -> dict[str, Any]:
+    """The dialect's names for one precision, on a CPU with these LLVM features."""
+    lanes = LINE_BYTES * 8 // real.bitwidth
+    line, wide = Vector(real, lanes), Vector(types.float64, lanes)
+    floats, ints, index, none = Pointer(real), Pointer(types.int64), types.intp, types.none
+    typers: dict[str, Emit] = {
+        "lane_numbers": lambda _: _constant(line(), [line.part(list(range(lanes)))]),
+        "lanes": lambda _, x: _constant(index(x), x.count),
+        "root": lambda _, x: _lanewise(_llvm("sqrt"), x),
+        "fma": lambda _, a, b, c: _lanewise(_llvm("fmuladd"), a, b, c),
+        "where_less": lambda _, a, b, c, d: _lanewise(_where_less, a, b, c, d),
+        "total": lambda _, x: _typed(types.float64(line), _total),
+        "into_exponent": lambda _, x: _lanewise(_into_exponent, x),
+        "exponent": lambda _, x: _lanewise(_exponent, x),
+        "load": lambda _, p, i: _typed(line(floats, index), _load(line)),
+        "load_like": lambda _, x, p, i: _typed(x(x, Pointer(x.dtype), index), _load(x)),
+        "load_first": lambda _, p, i, count: _load_first(wide, p),
+        "store": lambda _, p, i, x: _typed(none(Pointer(x.dtype), index, x), _store),
+        "transpose_square": lambda _, a, b, c, d: _typed(
+            none(floats, index, floats, index), _transpose(line)
+        ),
+        "at": lambda _, p, i: _typed(p(p, index), lambda build, p, i: build.gep(p, [i])),
+        "is_null": lambda _, p: _typed(types.boolean(p), cgutils.is_null),
+        "prefetch": lambda _, p, i: _typed(none(p, index), _prefetch),
+        "claim": lambda _, p, old, new: _typed(types.boolean(ints, index, index), _claim),
+        "publish": lambda _, p, value: _typed(none(ints, index), _publish),
+        "observe": lambda _, p: _typed(index(ints), lambda b, p: b.load_atomic(p, "acquire", 8)),
+        "pause": lambda _: _typed(none(), _pause),
+    }
+    return {name: intrinsic(typer) for name, typer in typers.items()} | {
+        "line_of": _filler(line),
+        "pair_of": _filler(Vector(real, lanes, 2)),
+        "triple_of": _filler(Vector(real, lanes, 3)),
+        "quad_of": _filler(Vector(real, lanes, 4)),
+        "wide_of": _filler(wide),
+        "narrow": _converter(wide, line, ir.IRBuilder.fptrunc),
+        "widen": _converter(line, wide, ir.IRBuilder.fpext),
+        "as_singles": _cast(types.float32),
+        "as_doubles": _cast(types.float64),
+        "prange": prange,
+        "DOUBLE": real == types.float64,
+        "LANES": lanes,
+        "STRIP_LINES": 4 if "+avx512f" in features.split(",") else 1,
+    }

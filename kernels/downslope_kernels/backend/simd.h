@@ -1,0 +1,233 @@
+// The dialect's primitives for the generated Cython. intrinsics.py is this file's Numba twin.
+// Compile with -DREAL=float or -DREAL=double, and with -ffp-contract=off so that a product is
+// fused only where a kernel says `fma`.
+#include <cmath>
+#include <cstdint>
+#include <type_traits>
+#include <utility>
+#ifdef __SSE2__
+#include <immintrin.h>
+#endif
+
+#if defined(__AVX512F__)
+constexpr int REGISTER_BYTES = 64, STRIP_LINES = 4;
+#elif defined(__AVX2__)
+constexpr int REGISTER_BYTES = 32, STRIP_LINES = 1;
+#else
+constexpr int REGISTER_BYTES = 16, STRIP_LINES = 1;
+#endif
+
+typedef REAL Real;
+constexpr bool DOUBLE = sizeof(Real) == 8;
+constexpr int LANES = 64 / sizeof(Real);
+
+#define INLINE inline __attribute__((always_inline))
+#undef CYTHON_INLINE
+#define CYTHON_INLINE INLINE  // gives @inline the force that it has in Numba
+#define EACH(i, count) _Pragma("GCC unroll 32") for (int i = 0; i < count; i++)
+#define MAP(expression) { Vector out; EACH(i, PARTS) out.part[i] = expression; return out; }
+
+template <class T, int Bytes> struct Packed {
+  typedef T Value __attribute__((vector_size(Bytes)));
+  typedef T Stored __attribute__((vector_size(Bytes), aligned(4), may_alias));
+};
+template <class T> using Register = typename Packed<T, REGISTER_BYTES>::Value;
+
+template <class T> INLINE Register<T> register_fma(Register<T> a, Register<T> b, Register<T> c) {
+#if defined(__AVX512F__)
+  if constexpr (sizeof(T) == 8) return _mm512_fmadd_pd(a, b, c); else return _mm512_fmadd_ps(a, b, c);
+#elif defined(__AVX2__)
+  if constexpr (sizeof(T) == 8) return _mm256_fmadd_pd(a, b, c); else return _mm256_fmadd_ps(a, b, c);
+#elif defined(__FP_FAST_FMA) || defined(__ARM_FEATURE_FMA)  // Numba fuses wherever the CPU can
+  EACH(i, int(sizeof a / sizeof(T))) c[i] = std::fma(a[i], b[i], c[i]);
+  return c;
+#else
+  return a * b + c;
+#endif
+}
+
+template <class T> INLINE Register<T> register_root(Register<T> a) {
+#if defined(__AVX512F__)
+  if constexpr (sizeof(T) == 8) return _mm512_sqrt_pd(a); else return _mm512_sqrt_ps(a);
+#elif defined(__AVX2__)
+  if constexpr (sizeof(T) == 8) return _mm256_sqrt_pd(a); else return _mm256_sqrt_ps(a);
+#else
+  EACH(i, int(sizeof a / sizeof(T))) a[i] = std::sqrt(a[i]);
+  return a;
+#endif
+}
+
+// The first `count` numbers and then zeros. Memory beyond them is not touched.
+template <class T> INLINE Register<T> register_load_first(const T *numbers, int64_t count) {
+#if defined(__AVX512F__)
+  unsigned mask = count <= 0 ? 0 : count >= 16 ? 0xffff : (1u << count) - 1;
+  if constexpr (sizeof(T) == 8) return _mm512_maskz_loadu_pd(mask, numbers);
+  else return _mm512_maskz_loadu_ps(mask, numbers);
+#elif defined(__AVX2__)
+  __m256i mask = _mm256_cmpgt_epi32(_mm256_set1_epi32(count * int(sizeof(T) / 4)),
+                                    _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
+  if constexpr (sizeof(T) == 8) return _mm256_maskload_pd(numbers, mask);
+  else return _mm256_maskload_ps(numbers, mask);
+#else
+  Register<T> out = {};
+  EACH(i, int(sizeof out / sizeof(T))) if (i < count) out[i] = numbers[i];
+  return out;
+#endif
+}
+
+// Registers side by side: gcc sends a vector that is wider than a register through memory.
+template <class T, int Count> struct Vector {
+  static constexpr int WIDTH = REGISTER_BYTES / sizeof(T), PARTS = Count / WIDTH;
+  typedef typename Packed<T, REGISTER_BYTES>::Stored Stored;
+  Register<T> part[PARTS];
+  Vector() = default;
+  // Copy part by part, or the whole struct goes through memory, even in the innermost loop.
+  INLINE Vector(const Vector &other) { *this = other; }
+  INLINE void operator=(const Vector &other) { EACH(i, PARTS) part[i] = other.part[i]; }
+  INLINE Vector(T value) { EACH(i, PARTS) part[i] = value - Register<T>{}; }
+  friend INLINE Vector operator+(Vector a, Vector b) MAP(a.part[i] + b.part[i])
+  friend INLINE Vector operator-(Vector a, Vector b) MAP(a.part[i] - b.part[i])
+  friend INLINE Vector operator*(Vector a, Vector b) MAP(a.part[i] * b.part[i])
+  friend INLINE Vector operator/(Vector a, Vector b) MAP(a.part[i] / b.part[i])
+  friend INLINE Vector fma(Vector a, Vector b, Vector c) MAP(register_fma<T>(a.part[i], b.part[i], c.part[i]))
+  friend INLINE Vector root(Vector a) MAP(register_root<T>(a.part[i]))
+  friend INLINE Vector where_less(Vector a, Vector b, Vector then, Vector otherwise)
+      MAP(a.part[i] < b.part[i] ? then.part[i] : otherwise.part[i])
+  friend INLINE int64_t lanes(Vector) { return Count; }
+  static INLINE Vector read(const T *numbers) MAP(((const Stored *)numbers)[i])
+  static INLINE Vector read_first(const T *numbers, int64_t count)
+      MAP(register_load_first(numbers + i * WIDTH, count - i * WIDTH))
+  friend INLINE Vector load_like(Vector, T *numbers, int64_t offset) { return read(numbers + offset); }
+  friend INLINE void store(T *numbers, int64_t offset, Vector value) {
+    EACH(i, PARTS) ((Stored *)(numbers + offset))[i] = value.part[i];
+  }
+};
+typedef Vector<Real, LANES> Line;
+typedef Vector<Real, 2 * LANES> Pair;
+typedef Vector<Real, 3 * LANES> Triple;
+typedef Vector<Real, 4 * LANES> Quad;
+typedef Vector<double, LANES> Wide;
+typedef Register<std::conditional_t<DOUBLE, uint64_t, uint32_t>> Bits;
+constexpr int MANTISSA = DOUBLE ? 52 : 23;
+
+INLINE Line line_of(Real value) { return value; }
+INLINE Pair pair_of(Real value) { return value; }
+INLINE Triple triple_of(Real value) { return value; }
+INLINE Quad quad_of(Real value) { return value; }
+INLINE Wide wide_of(double value) { return value; }
+INLINE Line load(Real *floats, int64_t offset) { return Line::read(floats + offset); }
+
+INLINE Line lane_numbers() {
+  static const Real numbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+  return Line::read(numbers);
+}
+
+INLINE Line into_exponent(Line x) {
+  EACH(i, Line::PARTS) x.part[i] = (Register<Real>)((Bits)x.part[i] << MANTISSA);
+  return x;
+}
+
+INLINE Line exponent(Line x) {
+  Line unit = Real(1LL << MANTISSA);  // its low bits count whole numbers
+  EACH(i, Line::PARTS) x.part[i] = (Register<Real>)((Bits)x.part[i] >> MANTISSA | (Bits)unit.part[i]);
+  return x - unit;
+}
+
+// Lanes `From` onwards of a, followed by b.
+template <int From, class V, size_t... J> INLINE auto slice(V a, V b, std::index_sequence<J...>) {
+  return __builtin_shufflevector(a, b, (From + J)...);
+}
+
+template <class V> INLINE double register_total(V x) {
+  constexpr int half = sizeof(V) / sizeof(Real) / 2;
+  std::make_index_sequence<half> picks;
+  if constexpr (half == 1) return x[0] + x[1];
+  else return register_total(slice<0>(x, x, picks) + slice<half>(x, x, picks));
+}
+
+INLINE double total(Line x) {
+  if constexpr (Line::PARTS >= 4) EACH(i, 2) x.part[i] += x.part[(i + 2) % Line::PARTS];
+  if constexpr (Line::PARTS >= 2) x.part[0] += x.part[1 % Line::PARTS];
+  return register_total(x.part[0]);
+}
+
+typedef Packed<float, REGISTER_BYTES / 2> Half;  // the floats that widen into one register
+
+INLINE Register<double> register_widen(Half::Value x) {
+#if defined(__AVX512F__)  // gcc 12 would convert in quarters
+  return _mm512_cvtps_pd(x);
+#elif defined(__AVX2__)
+  return _mm256_cvtps_pd(x);
+#else
+  return __builtin_convertvector(x, Register<double>);
+#endif
+}
+
+template <int Which> INLINE Half::Value half_of(Register<float> x) {
+  return slice<Which * Wide::WIDTH>(x, x, std::make_index_sequence<Wide::WIDTH>());
+}
+
+INLINE Wide widen(Wide x) { return x; }
+INLINE Wide widen(Vector<float, 16> x) {
+  Wide out;
+  EACH(i, Wide::PARTS) out.part[i] = register_widen(i % 2 ? half_of<1>(x.part[i / 2]) : half_of<0>(x.part[i / 2]));
+  return out;
+}
+
+INLINE Line narrow(Line x) { return x; }
+INLINE Vector<float, 16> narrow(Vector<double, 16> x) {
+  Vector<float, 16> out;
+  EACH(i, out.PARTS) out.part[i] = slice<0>(
+      __builtin_convertvector(x.part[2 * i], Half::Value), __builtin_convertvector(x.part[2 * i + 1], Half::Value),
+      std::make_index_sequence<2 * Wide::WIDTH>());
+  return out;
+}
+
+INLINE Wide load_first(double *numbers, int64_t offset, int64_t count) {
+  return count >= LANES ? Wide::read(numbers + offset) : Wide::read_first(numbers + offset, count);
+}
+INLINE Wide load_first(float *numbers, int64_t offset, int64_t count) {
+  if (count < LANES) return widen(Vector<float, 16>::read_first(numbers + offset, count));
+  Wide out;
+  EACH(i, Wide::PARTS) out.part[i] = register_widen(((Half::Stored *)(numbers + offset))[i]);
+  return out;
+}
+
+template <int From, class V, size_t... J> INLINE V interleave(V a, V b, std::index_sequence<J...>) {
+  return __builtin_shufflevector(a, b, (From + J / 2 + J % 2 * sizeof...(J))...);
+}
+
+// Each square of whole registers is turned by interleaving its upper and lower rows, again and again.
+INLINE void transpose_square(Real *target, int64_t target_step, Real *source, int64_t source_step) {
+  constexpr int n = Line::WIDTH;
+  std::make_index_sequence<n> picks;
+  for (int top = 0; top < LANES; top += n)
+    for (int left = 0; left < LANES; left += n) {
+      Register<Real> rows[n], next[n];
+      EACH(i, n) rows[i] = *(Line::Stored *)(source + (top + i) * source_step + left);
+      EACH(round, __builtin_ctz(n)) {
+        EACH(i, n / 2) {
+          next[2 * i] = interleave<0>(rows[i], rows[i + n / 2], picks);
+          next[2 * i + 1] = interleave<n / 2>(rows[i], rows[i + n / 2], picks);
+        }
+        EACH(i, n) rows[i] = next[i];
+      }
+      EACH(i, n) *(Line::Stored *)(target + (left + i) * target_step + top) = rows[i];
+    }
+}
+
+INLINE bool is_null(void *pointer) { return !pointer; }
+INLINE float *as_singles(void *pointer) { return (float *)pointer; }
+INLINE double *as_doubles(void *pointer) { return (double *)pointer; }
+#define prefetch(pointer, offset) __builtin_prefetch((pointer) + (offset), 0, 2)
+
+INLINE bool claim(int64_t *cell, int64_t expected, int64_t value) {
+  return __atomic_compare_exchange_n(cell, &expected, value, false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE);
+}
+INLINE void publish(int64_t *cell, int64_t value) { __atomic_store_n(cell, value, __ATOMIC_RELEASE); }
+INLINE int64_t observe(int64_t *cell) { return __atomic_load_n(cell, __ATOMIC_ACQUIRE); }
+INLINE void spin_pause() {
+#ifdef __SSE2__
+  _mm_pause();
+#endif
+}

@@ -1,0 +1,57 @@
+"""Views of matrices. Rows in memory are padded to whole Lines, so no loop has a ragged tail."""
+
+from typing import NamedTuple
+
+from downslope_kernels.dialect import LANES, Floats, at, inline
+
+
+class Matrix(NamedTuple):
+    """Cell (r, j) is data[r * row_step + j * column_step]."""
+
+    data: Floats
+    rows: int
+    columns: int
+    row_step: int
+    column_step: int
+
+
+class Span(NamedTuple):
+    first: int
+    size: int
+
+
+@inline
+def padded(count: int) -> int:
+    return (count + LANES - 1) & -LANES
+
+
+@inline
+def share(count: int, grain: int, part: int, parts: int) -> Span:
+    """One of `parts` near-equal runs of `count` things, cut only at multiples of `grain`."""
+    if parts == 1:
+        return Span(0, count)
+    grains: int = (count + grain - 1) // grain
+    first: int = min(count, (grains * part + parts // 2) // parts * grain)
+    return Span(first, min(count, (grains * (part + 1) + parts // 2) // parts * grain) - first)
+
+
+@inline
+def row_at(m: Matrix, r: int) -> Floats:
+    return at(m.data, r * m.row_step)
+
+
+@inline
+def transposed(m: Matrix) -> Matrix:
+    return Matrix(m.data, m.columns, m.rows, m.column_step, m.row_step)
+
+
+@inline
+def rows_of(m: Matrix, first: int, count: int) -> Matrix:
+    """`count` rows from `first` on, or as many as are left."""
+    rows: int = min(count, m.rows - first)
+    return Matrix(row_at(m, first), rows, m.columns, m.row_step, m.column_step)
+
+
+@inline
+def columns_of(m: Matrix, first: int, count: int) -> Matrix:
+    return transposed(rows_of(transposed(m), first, count))

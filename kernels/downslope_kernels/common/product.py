@@ -1,0 +1,214 @@
+"""The one matrix product, and what is fused into it.
+
+The order of a cell's sum depends only on the number of terms and on DOTS, so any split of the
+result among tiles or threads gives equal bits.
+"""
+
+from typing import NamedTuple
+
+from downslope_kernels.common.activations import IDENTITY, RELU, activate, apply_slope
+from downslope_kernels.common.matrix import Matrix, columns_of, padded, row_at, rows_of
+from downslope_kernels.common.updates import Step, no_step, update
+from downslope_kernels.dialect import (
+    LANES,
+    STRIP_LINES,
+    Floats,
+    Lanes,
+    Line,
+    at,
+    fma,
+    inline,
+    kernel,
+    lanes,
+    line_of,
+    load,
+    load_like,
+    pair_of,
+    quad_of,
+    store,
+    total,
+    transpose_square,
+    triple_of,
+    where_less,
+)
+
+# What happens to the product on its way to memory. Combine them with |.
+OVERWRITE = 0
+ACCUMULATE = 1  # add what c held
+BIAS = 2  # add the first row of `extra`
+ACTIVATE = 4
+SLOPE = 8  # multiply by the slope of the activation that gave `extra`
+UPDATE = 16  # step the parameters `extra` along it; c is then only scratch space
+DOTS = 32  # a has so few rows that packing a transposed b would not pay; both are zero-padded
+
+TILE_ROWS = 6
+DEPTH = 512  # terms summed per pass: a strip of b, at most 128 KB, then stays in the L2 cache
+PANEL_LINES = 4 * DEPTH  # the scratch space that holds such a strip
+PACK_LINES = 32  # rows of b further apart than this are slow to stream, so they are packed,
+PACK_ROWS = 48  # provided that this many rows of a will repay the copy
+
+
+class Finish(NamedTuple):
+    how: int
+    activation: int
+    extra: Matrix
+    step: Step
+
+
+@inline
+def simply(how: int, c: Matrix) -> Finish:
+    """A finish that needs no second matrix."""
+    return Finish(how, IDENTITY, c, no_step())
+
+
+@kernel
+def pack(panel: Floats, b: Matrix) -> Matrix:
+    """Copy a strip of b into consecutive memory. A transposed b is read in whole squares."""
+    width: int = padded(b.columns)
+    if b.column_step == 1:
+        for p in range(b.rows):
+            for j in range(0, width, LANES):
+                store(panel, p * width + j, load(row_at(b, p), j))
+    else:
+        for j in range(0, width, LANES):
+            for p in range(0, b.rows, LANES):
+                source: Floats = at(b.data, j * b.column_step + p)
+                transpose_square(at(panel, p * width + j), width, source, b.column_step)
+    return Matrix(panel, b.rows, b.columns, width, 1)
+
+
+@inline
+def put_row(c: Matrix, r: int, row: Lanes, how: int, extra: Matrix) -> None:
+    """Here ACTIVATE and SLOPE mean ReLU's, which are cheap enough to do in registers."""
+    if how & ACCUMULATE:
+        row = row + load_like(row, c.data, r * c.row_step)
+    if how & ACTIVATE:
+        row = where_less(row, 0.0, 0.0, row)
+    if how & SLOPE:
+        row = where_less(0.0, load_like(row, extra.data, r * extra.row_step), row, 0.0)
+    store(c.data, r * c.row_step, row)
+
+
+@inline
+def multiply_tile(
+    start: Lanes, height: int, c: Matrix, a: Matrix, b: Matrix, how: int, extra: Matrix
+) -> None:
+    """`height` is a constant at each call, so the tests on it vanish."""
+    t0: Lanes = start
+    t1: Lanes = start
+    t2: Lanes = start
+    t3: Lanes = start
+    t4: Lanes = start
+    t5: Lanes = start
+    for p in range(a.columns):
+        row: Lanes = load_like(start, b.data, p * b.row_step)
+        column: Floats = at(a.data, p * a.column_step)
+        t0 = fma(column[0], row, t0)
+        if height > 1:
+            t1 = fma(column[a.row_step], row, t1)
+        if height > 2:
+            t2 = fma(column[2 * a.row_step], row, t2)
+        if height > 3:
+            t3 = fma(column[3 * a.row_step], row, t3)
+        if height > 4:
+            t4 = fma(column[4 * a.row_step], row, t4)
+            t5 = fma(column[5 * a.row_step], row, t5)
+    put_row(c, 0, t0, how, extra)
+    if height > 1:
+        put_row(c, 1, t1, how, extra)
+    if height > 2:
+        put_row(c, 2, t2, how, extra)
+    if height > 3:
+        put_row(c, 3, t3, how, extra)
+    if height > 4:
+        put_row(c, 4, t4, how, extra)
+        put_row(c, 5, t5, how, extra)
+
+
+@inline
+def tile_height(rows_left: int) -> int:
+    """Short tiles leave the multipliers idle, so 8 rows are cut as 4 + 4 and not as 6 + 2."""
+    if rows_left > 8 or rows_left == 6:
+        return TILE_ROWS
+    return rows_left if rows_left < 5 else (rows_left + 1) // 2
+
+
+@kernel
+def multiply_strip(zero: Lanes, c: Matrix, a: Matrix, b: Matrix, finish: Finish) -> None:
+    """c = a @ b for a c as wide as `zero`. Each tile is finished while it is in the L1 cache."""
+    later: int = UPDATE if finish.activation == RELU else UPDATE | ACTIVATE | SLOPE
+    now: int = finish.how & ~later
+    later &= finish.how
+    fleeting: bool = (finish.how & (UPDATE | ACCUMULATE)) == UPDATE
+    r: int = 0
+    while r < a.rows:
+        height: int = tile_height(a.rows - r)
+        out: Matrix = rows_of(c, 0 if fleeting else r, height)
+        left: Matrix = rows_of(a, r, height)
+        extra: Matrix = rows_of(finish.extra, r, height)
+        start: Lanes = load_like(zero, finish.extra.data, 0) if now & BIAS else zero
+        if height == 6:
+            multiply_tile(start, 6, out, left, b, now, extra)
+        elif height == 4:
+            multiply_tile(start, 4, out, left, b, now, extra)
+        elif height == 3:
+            multiply_tile(start, 3, out, left, b, now, extra)
+        elif height == 2:
+            multiply_tile(start, 2, out, left, b, now, extra)
+        else:
+            multiply_tile(start, 1, out, left, b, now, extra)
+        if later & UPDATE:
+            update(extra, out, finish.step)
+        elif later & ACTIVATE:
+            activate(out, finish.activation)
+        elif later & SLOPE:
+            apply_slope(out, extra, finish.activation)
+        r += height
+
+
+@kernel
+def multiply_by_dots(c: Matrix, a: Matrix, b: Matrix, finish: Finish) -> None:
+    for r in range(c.rows):
+        out: Floats = row_at(c, r)
+        for j in range(c.columns):
+            products: Line = line_of(0.0)
+            for p in range(0, a.columns, LANES):
+                products = fma(load(row_at(a, r), p), load(b.data, j * b.column_step + p), products)
+            out[j] = out[j] + total(products) if finish.how & ACCUMULATE else total(products)
+    if finish.how & UPDATE:
+        update(finish.extra, c, finish.step)
+    elif finish.how & SLOPE:
+        apply_slope(c, finish.extra, finish.activation)
+
+
+@kernel
+def multiply(c: Matrix, a: Matrix, b: Matrix, finish: Finish, panel: Floats) -> None:
+    """c = a @ b, finished as `finish` says. Either factor may be a transposed view."""
+    if finish.how & DOTS:
+        multiply_by_dots(c, a, b, finish)
+        return
+    for p in range(0, max(a.columns, 1), DEPTH):
+        how: int = finish.how if p + DEPTH >= a.columns else finish.how & (ACCUMULATE | BIAS)
+        if p > 0:
+            how = how & ~BIAS | ACCUMULATE
+        left: Matrix = columns_of(a, p, DEPTH)
+        j: int = 0
+        while j < c.columns:
+            # A strip of one Line is slow, so five Lines are cut as 3 + 2.
+            lines: int = padded(c.columns - j) // LANES
+            lines = min(3 if lines == 5 else lines, STRIP_LINES)
+            out: Matrix = columns_of(c, j, lines * LANES)
+            right: Matrix = columns_of(rows_of(b, p, DEPTH), j, lines * LANES)
+            if b.column_step != 1 or (b.row_step > PACK_LINES * LANES and a.rows >= PACK_ROWS):
+                right = pack(panel, right)
+            extra: Matrix = columns_of(finish.extra, j, lines * LANES)
+            strip: Finish = Finish(how, finish.activation, extra, finish.step)
+            if STRIP_LINES == 1 or lines == 1:
+                multiply_strip(line_of(0.0), out, left, right, strip)
+            elif lines == 2:
+                multiply_strip(pair_of(0.0), out, left, right, strip)
+            elif lines == 3:
+                multiply_strip(triple_of(0.0), out, left, right, strip)
+            else:
+                multiply_strip(quad_of(0.0), out, left, right, strip)
+            j += lines * LANES

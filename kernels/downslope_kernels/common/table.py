@@ -1,0 +1,111 @@
+"""The user's rows, read where they lie and standardised on the way into a model."""
+
+from typing import NamedTuple
+
+from downslope_kernels.common.examples import row_number
+from downslope_kernels.common.matrix import Matrix, row_at
+from downslope_kernels.dialect import (
+    LANES,
+    LINE_BYTES,
+    Bytes,
+    Doubles,
+    Floats,
+    Int32s,
+    Ints,
+    Line,
+    Wide,
+    as_doubles,
+    as_singles,
+    fma,
+    inline,
+    is_null,
+    kernel,
+    line_of,
+    load_first,
+    narrow,
+    prefetch,
+    store,
+    total,
+    wide_of,
+)
+
+LOOK_AHEAD_BYTES = 4096  # shuffled rows are asked for this long before they are read
+
+
+class Table(NamedTuple):
+    """A C-ordered array, or a CSR matrix with no repeated entry."""
+
+    cells: Bytes
+    cell_bytes: int  # 4 for float32, 8 for float64
+    columns: int
+    starts: Ints  # NULL if the table is dense
+    indices: Int32s
+    scaling: Doubles  # (2, columns): a cell is read as (cell - scaling[0]) * scaling[1]
+
+
+@inline
+def cell_at(table: Table, offset: int) -> float:
+    if table.cell_bytes == 8:
+        return as_doubles(table.cells)[offset]
+    return as_singles(table.cells)[offset]
+
+
+@inline
+def standard_cell(table: Table, cell: float, j: int) -> float:
+    return (cell - table.scaling[j]) * table.scaling[table.columns + j]
+
+
+@inline
+def standard_cells(table: Table, cells: Wide, j: int) -> Wide:
+    centre: Wide = load_first(table.scaling, j, table.columns - j)
+    return (cells - centre) * load_first(table.scaling, table.columns + j, table.columns - j)
+
+
+@inline
+def dense_cells(table: Table, row: int, j: int) -> Wide:
+    if table.cell_bytes == 8:
+        return load_first(as_doubles(table.cells), row * table.columns + j, table.columns - j)
+    return load_first(as_singles(table.cells), row * table.columns + j, table.columns - j)
+
+
+@inline
+def prefetch_row(table: Table, row: int) -> None:
+    size: int = table.columns * table.cell_bytes
+    for offset in range(0, size, LINE_BYTES):
+        prefetch(table.cells, row * size + offset)
+    prefetch(table.cells, row * size + size - 1)
+
+
+@kernel
+def gather_sparse(out: Matrix, table: Table, order: Ints, first: int) -> None:
+    for r in range(out.rows):
+        row: int = row_number(order, first + r)
+        cells: Floats = row_at(out, r)
+        for j in range(0, table.columns, LANES):
+            store(cells, j, narrow(standard_cells(table, wide_of(0.0), j)))
+        for k in range(table.starts[row], table.starts[row + 1]):
+            cells[table.indices[k]] = standard_cell(table, cell_at(table, k), table.indices[k])
+
+
+@kernel
+def gather(out: Matrix, table: Table, order: Ints, first: int) -> float:
+    """Fill `out` with the rows from position `first` on. Return 0, or NaN if one is not finite.
+
+    Centring comes before narrowing, so a large offset costs float32 no digits.
+    """
+    if not is_null(table.starts):
+        gather_sparse(out, table, order, first)
+        return 0.0
+    ahead: int = 1 + LOOK_AHEAD_BYTES // (LINE_BYTES + table.columns * table.cell_bytes)
+    probe: Line = line_of(0.0)
+    for r in range(out.rows):
+        if not is_null(order) and r + ahead < out.rows:
+            prefetch_row(table, order[first + r + ahead])
+        row: int = row_number(order, first + r)
+        row_probe: Line = line_of(0.0)
+        for j in range(0, table.columns, LANES):
+            cells: Line = narrow(standard_cells(table, dense_cells(table, row, j), j))
+            store(row_at(out, r), j, cells)
+            row_probe = fma(cells, 0.0, row_probe)
+        probe += row_probe
+    return total(probe)

@@ -1,0 +1,157 @@
+"""The subset of Python that kernels are written in: decorators, types and primitives.
+
+This file only declares them, so kernels import without Numba. `backend/intrinsics.py` defines the
+primitives for Numba and `backend/simd.h` for Cython. docs/architecture.md has the rules.
+"""
+
+# mypy: disable-error-code="empty-body"
+
+from collections.abc import Callable
+from typing import Annotated, Any, Self, TypeVar
+
+from numpy.typing import NDArray
+
+# Python passes C-ordered arrays, or NULL. A kernel sees bare pointers.
+Floats = Annotated[NDArray[Any], "the model's precision"]
+Singles = Annotated[NDArray[Any], "float32"]
+Doubles = Annotated[NDArray[Any], "float64"]
+Ints = Annotated[NDArray[Any], "int64"]
+Int32s = Annotated[NDArray[Any], "int32"]
+Bytes = Annotated[NDArray[Any], "any type"]
+NULL: Any = None
+
+LINE_BYTES = 64
+
+# Each back end fills these in as it compiles.
+DOUBLE: bool = NotImplemented  # whether the model's precision is float64
+LANES: int = NotImplemented  # numbers in a Line
+STRIP_LINES: int = NotImplemented  # six rows of this many Lines fill the register file
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def kernel(function: Function) -> Function:
+    """A function that only kernels call."""
+    return function
+
+
+def inline(function: Function) -> Function:
+    """A kernel that is always inlined, so its vectors and views stay in registers."""
+    function.__dict__["inline"] = True
+    return function
+
+
+def entry(function: Function) -> Function:
+    """A kernel that Python calls through `backend.run`, compiled by `njit(parallel=True)`.
+
+    Its last argument is the number of threads. Only an entry may hold a `prange`.
+    """
+    function.__dict__["is_entry"] = True
+    return function
+
+
+def prange(threads: int) -> range: ...
+
+
+class Vector:
+    """A scalar operand is rounded to the vector's precision and broadcast."""
+
+    def __add__(self, other: Self | float) -> Self: ...
+    def __sub__(self, other: Self | float) -> Self: ...
+    def __mul__(self, other: Self | float) -> Self: ...
+    def __truediv__(self, other: Self | float) -> Self: ...
+    def __radd__(self, other: float) -> Self: ...
+    def __rsub__(self, other: float) -> Self: ...
+    def __rmul__(self, other: float) -> Self: ...
+    def __rtruediv__(self, other: float) -> Self: ...
+
+
+class Line(Vector):
+    """A cache line of Floats, whatever the register width, so no sum's order depends on the CPU."""
+
+
+class Pair(Vector):
+    """Two Lines."""
+
+
+class Triple(Vector):
+    """Three Lines."""
+
+
+class Quad(Vector):
+    """Four Lines."""
+
+
+class Wide(Vector):
+    """As many float64s as a Line has lanes."""
+
+
+Lanes = TypeVar("Lanes", Line, Pair, Triple, Quad)  # a kernel over these is compiled for each
+V = TypeVar("V", bound=Vector)
+
+
+def line_of(value: float) -> Line: ...
+def pair_of(value: float) -> Pair: ...
+def triple_of(value: float) -> Triple: ...
+def quad_of(value: float) -> Quad: ...
+def wide_of(value: float) -> Wide: ...
+def lane_numbers() -> Line: ...
+def lanes(vector: Vector) -> int: ...
+def narrow(wide: Wide) -> Line: ...
+def widen(line: Line) -> Wide: ...
+def root(x: V) -> V: ...
+
+
+def fma(a: V | float, b: V | float, c: V | float) -> V:
+    """a * b + c, rounded once where the CPU can. No other product is ever fused."""
+
+
+def where_less(a: V | float, b: V | float, then: V | float, otherwise: V | float) -> V:
+    """`then` in the lanes where a < b. NaN is less than nothing."""
+
+
+def total(line: Line) -> float:
+    """The sum of the lanes, found by adding halves."""
+
+
+def into_exponent(x: Line) -> Line:
+    """Shift each lane's lowest bits up into its exponent."""
+
+
+def exponent(x: Line) -> Line:
+    """The biased exponent of each positive lane."""
+
+
+def load(floats: Floats, offset: int) -> Line: ...
+def load_like(like: V, numbers: Floats | Doubles, offset: int) -> V: ...
+def store(numbers: Floats | Doubles, offset: int, vector: Vector) -> None: ...
+
+
+def load_first(numbers: Singles | Doubles, offset: int, count: int) -> Wide:
+    """Read no more than `count` numbers, which is positive. The other lanes are zero."""
+
+
+def transpose_square(target: Floats, target_step: int, source: Floats, source_step: int) -> None:
+    """Transpose LANES rows of one Line each."""
+
+
+def at(pointer: NDArray[Any], offset: int) -> NDArray[Any]: ...
+def is_null(pointer: NDArray[Any]) -> bool: ...
+def as_singles(pointer: NDArray[Any]) -> Singles: ...
+def as_doubles(pointer: NDArray[Any]) -> Doubles: ...
+def prefetch(pointer: NDArray[Any], offset: int) -> None: ...
+
+
+def claim(cell: Ints, expected: int, value: int) -> bool:
+    """Atomically replace `expected` with `value`, and say whether it was there."""
+
+
+def publish(cell: Ints, value: int) -> None:
+    """A thread that observes this value also sees all that was written before it."""
+
+
+def observe(cell: Ints) -> int: ...
+
+
+def pause() -> None:
+    """Tell the CPU that this is a spin wait."""

@@ -1,0 +1,173 @@
+"""A block of rows through the layers: forward, back, and into the gradient."""
+
+from typing import NamedTuple
+
+from downslope_kernels.common.activations import IDENTITY, activation_slope
+from downslope_kernels.common.matrix import (
+    Matrix,
+    Span,
+    columns_of,
+    row_at,
+    rows_of,
+    share,
+    transposed,
+)
+from downslope_kernels.common.product import (
+    ACCUMULATE,
+    ACTIVATE,
+    BIAS,
+    DOTS,
+    SLOPE,
+    TILE_ROWS,
+    Finish,
+    multiply,
+    simply,
+)
+from downslope_kernels.common.randomness import random_bits
+from downslope_kernels.common.updates import Step, no_step, unpenalised
+from downslope_kernels.dialect import (
+    LANES,
+    Floats,
+    Line,
+    at,
+    inline,
+    kernel,
+    line_of,
+    load,
+    store,
+    where_less,
+)
+from downslope_kernels.network.layout import (
+    ACTIVATION,
+    SLOPES,
+    VALUES,
+    Block,
+    Network,
+    biases_in,
+    field,
+    level_in,
+    outputs_in,
+    weights_in,
+)
+
+FEW = 2  # up to this many rows, dot products beat transposing the other factor
+MASK_STARTS = 4096
+
+
+class Dropout(NamedTuple):
+    """Each row and layer takes its mask from a random start in one pool of 0s and 1 / keep."""
+
+    keep: float
+    masks: Floats
+    seed: int
+    seen: int  # rows that came before the block's first
+
+
+@inline
+def mask_for(dropout: Dropout, net: Network, r: int, i: int) -> Floats:
+    bits: int = random_bits(dropout.seed, (dropout.seen + r) * net.depth + i)
+    return at(dropout.masks, bits & (MASK_STARTS - 1))
+
+
+@kernel
+def dropout_forward(values: Matrix, net: Network, i: int, dropout: Dropout) -> None:
+    for r in range(values.rows):
+        mask: Floats = mask_for(dropout, net, r, i)
+        for j in range(0, values.columns, LANES):
+            store(row_at(values, r), j, load(row_at(values, r), j) * load(mask, j))
+
+
+@kernel
+def dropout_backward(
+    slopes: Matrix, values: Matrix, net: Network, i: int, dropout: Dropout
+) -> None:
+    """Carry `slopes` back through the mask, and through the activation before it."""
+    for r in range(slopes.rows):
+        mask: Floats = mask_for(dropout, net, r, i)
+        for j in range(0, slopes.columns, LANES):
+            # Dividing undoes the mask exactly at 1, where a hard sigmoid's slope jumps.
+            y: Line = load(row_at(values, r), j) / load(mask, j)
+            slope: Line = activation_slope(field(net, i, ACTIVATION), y) * load(mask, j)
+            slope = where_less(0.0, load(mask, j), slope * load(row_at(slopes, r), j), 0.0)
+            store(row_at(slopes, r), j, slope)
+
+
+@kernel
+def forward(net: Network, block: Block, dropout: Dropout) -> Matrix:
+    """Carry the block's input to its raw predictions."""
+    below: Matrix = level_in(block, net, 0, VALUES)
+    for i in range(1, net.depth):
+        values: Matrix = level_in(block, net, i, VALUES)
+        biases: Matrix = biases_in(net.theta, net, i)
+        finish: Finish = Finish(BIAS | ACTIVATE, field(net, i, ACTIVATION), biases, no_step())
+        multiply(values, below, weights_in(net.theta, net, i), finish, block.panel)
+        if dropout.keep < 1.0:
+            dropout_forward(values, net, i, dropout)
+        below = values
+    raw: Matrix = outputs_in(block, net, VALUES)
+    for o in range(raw.rows):
+        for j in range(0, raw.columns, LANES):
+            store(row_at(raw, o), j, line_of(biases_in(net.theta, net, net.depth).data[o]))
+    how: int = ACCUMULATE | DOTS if raw.rows <= FEW else ACCUMULATE
+    last: Matrix = weights_in(net.theta, net, net.depth)
+    multiply(raw, last, transposed(below), simply(how, raw), block.panel)
+    return raw
+
+
+@kernel
+def backward(net: Network, block: Block, dropout: Dropout, batch: int) -> None:
+    """Carry the slopes at the outputs back to every hidden level."""
+    above: Matrix = transposed(outputs_in(block, net, VALUES))
+    weights: Matrix = weights_in(net.theta, net, net.depth)
+    how: int = SLOPE
+    for i in range(net.depth - 1, 0, -1):
+        values: Matrix = level_in(block, net, i, VALUES)
+        slopes: Matrix = level_in(block, net, i, SLOPES)
+        activation: int = IDENTITY if dropout.keep < 1.0 else field(net, i, ACTIVATION)
+        multiply(slopes, above, weights, Finish(how, activation, values, no_step()), block.panel)
+        if dropout.keep < 1.0:
+            dropout_backward(slopes, values, net, i, dropout)
+        above = slopes
+        weights = transposed(weights_in(net.theta, net, i))
+        how = SLOPE | DOTS if batch <= FEW else SLOPE
+
+
+@inline
+def part_of(m: Matrix, by_rows: bool, part: int, parts: int) -> Matrix:
+    mine: Span = share(
+        m.rows if by_rows else m.columns, TILE_ROWS if by_rows else LANES, part, parts
+    )
+    return rows_of(m, mine.first, mine.size) if by_rows else columns_of(m, mine.first, mine.size)
+
+
+@kernel
+def add_gradient(
+    gradient: Floats,
+    net: Network,
+    block: Block,
+    ones: Floats,
+    how: int,
+    step: Step,
+    part: int,
+    parts: int,
+) -> None:
+    """Sum one part of every layer's gradient over the block. `how` may ACCUMULATE and UPDATE."""
+    for i in range(1, net.depth + 1):
+        hidden: bool = i < net.depth
+        below: Matrix = level_in(block, net, i - 1, VALUES)
+        slopes: Matrix = transposed(outputs_in(block, net, VALUES))
+        left: Matrix = transposed(slopes)
+        right: Matrix = part_of(below, False, part, parts)
+        if hidden:
+            slopes = level_in(block, net, i, SLOPES)
+            left = part_of(transposed(below), True, part, parts)
+            right = slopes
+        out: Matrix = part_of(weights_in(gradient, net, i), hidden, part, parts)
+        theta: Matrix = part_of(weights_in(net.theta, net, i), hidden, part, parts)
+        multiply(out, left, right, Finish(how, IDENTITY, theta, step), block.panel)
+
+        out = part_of(biases_in(gradient, net, i), False, part, parts)
+        theta = part_of(biases_in(net.theta, net, i), False, part, parts)
+        finish: Finish = Finish(how if hidden else how | DOTS, IDENTITY, theta, unpenalised(step))
+        left = Matrix(ones, 1, block.rows, 0, 1)
+        multiply(out, left, part_of(slopes, False, part, parts), finish, block.panel)

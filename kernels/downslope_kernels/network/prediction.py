@@ -1,0 +1,57 @@
+"""Prediction: each block of rows goes through all the layers while it is in cache."""
+
+from downslope_kernels.common.links import Link, apply_link
+from downslope_kernels.common.matrix import Span, share
+from downslope_kernels.common.product import PANEL_LINES
+from downslope_kernels.common.table import Table, gather
+from downslope_kernels.dialect import LANES, Doubles, Floats, Ints, at, entry, kernel, prange
+from downslope_kernels.network.layout import VALUES, Block, Network, level_in
+from downslope_kernels.network.passes import Dropout, forward
+
+
+@kernel
+def predict_span(
+    out: Doubles,
+    net: Network,
+    table: Table,
+    order: Ints,
+    link: Link,
+    scratch: Floats,
+    capacity: int,
+    mine: Span,
+) -> None:
+    """`scratch` holds a Line for the probe, a panel and a block."""
+    panel: Floats = at(scratch, LANES)
+    probe: float = 0.0
+    for first in range(mine.first, mine.first + mine.size, capacity):
+        rows: int = min(capacity, mine.first + mine.size - first)
+        block: Block = Block(at(panel, PANEL_LINES * LANES), capacity, 0, rows, panel)
+        probe += gather(level_in(block, net, 0, VALUES), table, order, first)
+        results: Doubles = at(out, first * link.width)
+        probe += apply_link(results, forward(net, block, Dropout(1.0, panel, 0, 0)), link)
+    scratch[0] = probe
+
+
+@entry
+def predict(
+    out: Doubles,
+    net: Network,
+    table: Table,
+    order: Ints,
+    link: Link,
+    scratch: Floats,
+    room: int,
+    capacity: int,
+    first: int,
+    last: int,
+    threads: int,
+) -> bool:
+    """Fill rows `first` to `last` of `out`, and say whether all that was met was finite."""
+    for thread in prange(threads):
+        mine: Span = share(last - first, LANES, thread, threads)
+        span: Span = Span(first + mine.first, mine.size)
+        predict_span(out, net, table, order, link, at(scratch, thread * room), capacity, span)
+    probe: float = 0.0
+    for part in range(threads):
+        probe += scratch[part * room]
+    return probe == 0.0
