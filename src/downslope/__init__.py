@@ -1,0 +1,29 @@
+"""Small and medium models, trained fast on a CPU, and right with default settings."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from downslope._config import config_context, show_config, warm_up
+    from downslope.neural_network import MLPClassifier, MLPRegressor
+
+__version__ = "0.1.0"
+__all__ = ["MLPClassifier", "MLPRegressor", "config_context", "show_config", "warm_up"]
+
+# Names load on first use, because scikit-learn takes a second to import.
+_HOMES = {
+    "_config": ["config_context", "show_config", "warm_up"],
+    "neural_network": ["MLPClassifier", "MLPRegressor"],
+}
+
+
+def __getattr__(name: str) -> Any:
+    for home, names in _HOMES.items():
+        if name == home or name in names:
+            module = importlib.import_module(f"downslope.{home}")
+            return module if name == home else getattr(module, name)
+    raise AttributeError(f"module 'downslope' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, *(home for home in _HOMES if not home.startswith("_"))]

@@ -1,0 +1,1 @@
+"""From what users pass to what kernels may trust."""

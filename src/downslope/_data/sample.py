@@ -1,0 +1,51 @@
+"""Rows with their targets and weights."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from downslope._data.rows import Rows
+from downslope._data.scaling import Moments, moments_of
+from downslope._memory import Array
+
+
+@dataclass(frozen=True)
+class Sample:
+    rows: Rows
+    targets: Array  # (rows, width) in float64: numbers, 0s and 1s, or the numbers of classes
+    weights: Array | None = None  # with a mean of 1 over the rows that have any
+    weight_unit: float = 1.0  # what the user gave for a weight of 1
+    picked: Array | None = None  # the rows that count; None if all do
+
+    @classmethod
+    def of(cls, rows: Rows, targets: Array, weights: Array | None) -> Self:
+        targets = np.asarray(targets, np.float64, order="C").reshape(rows.size, -1)
+        if weights is None:
+            return cls(rows, targets)
+        heaviest, picked = float(weights.max()), np.flatnonzero(weights)
+        weights = weights / heaviest
+        mean = float(weights[picked].mean())
+        subset = None if len(picked) == rows.size else picked
+        return cls(rows, targets, weights / mean, heaviest * mean, subset)
+
+    @property
+    def size(self) -> int:
+        return self.rows.size if self.picked is None else len(self.picked)
+
+    @cached_property
+    def weight(self) -> float:
+        return self.size if self.weights is None else float(self.pick(self.weights).sum())
+
+    def pick(self, values: Array) -> Array:
+        return values if self.picked is None else values[self.picked]
+
+    def only(self, positions: Array) -> Self:
+        return replace(self, picked=positions if self.picked is None else self.picked[positions])
+
+    def input_moments(self) -> Moments:
+        return moments_of(self.rows, self.weights, "X", self.weight_unit)
+
+    def target_moments(self) -> Moments:
+        return moments_of(Rows(self.targets), self.weights, "y", self.weight_unit)

@@ -1,0 +1,99 @@
+"""Column statistics, and the centre and scale that a model keeps."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from downslope._data.rows import Rows
+from downslope._memory import Array, lanes, round_up
+from downslope_kernels.backend import run, threads_for
+from downslope_kernels.common.statistics import REACH, SQUARES, SUM, SUMS, column_sums
+
+SLAB_CELLS = 2**17  # summed by one thread, so the order of the sums depends on the shape alone
+ROUNDING_NOISE = 4 * np.finfo(np.float64).eps
+SAFE_EXPONENT = 400  # numbers within 2 ** +-this can be squared and summed
+DRIFT = 0.1  # of a standard deviation; statistics that have moved less leave the scaling alone
+
+
+@dataclass(frozen=True)
+class Moments:
+    weight: float
+    mean: Array
+    spread: Array  # the standard deviation; exactly 0 for a constant column
+
+    def merged(self, other: "Moments") -> "Moments":
+        weight = self.weight + other.weight
+        old, new = self.weight / weight, other.weight / weight
+        gap = other.mean - self.mean
+        within = np.hypot(old**0.5 * self.spread, new**0.5 * other.spread)
+        return _moments(weight, self.mean + new * gap, np.hypot(within, (old * new) ** 0.5 * gap))
+
+
+def _moments(weight: float, mean: Array, spread: Array) -> Moments:
+    return Moments(weight, mean, np.where(spread > ROUNDING_NOISE * np.abs(mean), spread, 0.0))
+
+
+def moments_of(rows: Rows, weights: Array | None, name: str, weight_unit: float = 1.0) -> Moments:
+    """The weighted mean and spread of each column. Raises if a cell is not finite."""
+    # Sums are taken about the heaviest row, so that an offset cancels before anything is squared.
+    pivot = rows.row(0 if weights is None else int(weights.argmax()))
+    scaling = np.array([pivot, np.ones(rows.columns)])
+    sums, squares, reach = _column_sums(rows, scaling, weights)
+    exponents = np.frexp(reach)[1]
+    if np.abs(exponents).max() > SAFE_EXPONENT:
+        scaling[1] = np.ldexp(1.0, -exponents.clip(-1000, 1000))
+        sums, squares, _ = _column_sums(rows, scaling, weights)
+    if not np.isfinite(squares).all():
+        rows.refuse(name, f"{name} has values too far apart for float64. Rescale it.")
+    weight = rows.size if weights is None else float(weights.sum())
+    shift = sums / weight
+    spread = np.sqrt(np.maximum(squares / weight - shift * shift, 0.0))
+    return _moments(weight * weight_unit, pivot + shift / scaling[1], spread / scaling[1])
+
+
+def _column_sums(rows: Rows, scaling: Array, weights: Array | None) -> tuple[Array, Array, Array]:
+    slab = max(256, SLAB_CELLS // rows.columns)
+    if rows.is_sparse:  # each slab also costs a visit to every column
+        slab = round_up(max(SLAB_CELLS, 16 * rows.columns) * rows.size // (rows.cells + 1) + 1, 256)
+    slabs = np.zeros((-(-rows.size // slab), SUMS, round_up(rows.columns, lanes("float64"))))
+    for where, chunk in rows.chunks(slab):
+        some = None if weights is None else weights[where]
+        out, threads = slabs[where.start // slab :], threads_for(100 * chunk.cells)
+        run(column_sums, "float64", out, chunk.table(scaling), some, chunk.size, slab, threads)
+    slabs = slabs[:, :, : rows.columns]
+    with np.errstate(invalid="ignore", over="ignore"):
+        return slabs[:, SUM].sum(0), slabs[:, SQUARES].sum(0), slabs[:, REACH].max(0)
+
+
+@dataclass(frozen=True)
+class Scaler:
+    """A model sees (x - centre) * factor. `scaling` holds those two rows, as kernels read them."""
+
+    scaling: Array
+
+    @classmethod
+    def of(cls, centre: Array, scale: Array) -> Self:
+        """A column with no scale, or none that can be divided by, is only centred."""
+        return cls(np.array([centre, 1.0 / np.where(scale > 1e-300, scale, 1.0)]))
+
+    @classmethod
+    def identity(cls, columns: int) -> Self:
+        return cls.of(np.zeros(columns), np.ones(columns))
+
+    @property
+    def centre(self) -> Array:
+        return np.asarray(self.scaling[0])
+
+    @property
+    def factor(self) -> Array:
+        return np.asarray(self.scaling[1])
+
+    def apply(self, values: Array) -> Array:
+        scaled = values - self.centre
+        scaled *= self.factor
+        return scaled
+
+    def is_near(self, other: "Scaler") -> bool:
+        shift = np.abs(self.centre - other.centre) * other.factor
+        return bool(max(shift.max(), np.abs(self.factor / other.factor - 1).max()) <= DRIFT)

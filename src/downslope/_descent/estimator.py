@@ -1,0 +1,214 @@
+"""The parameters that all models trained by descent share, and what "auto" means for them."""
+
+import math
+import numbers
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.metrics import get_scorer, get_scorer_names
+from sklearn.utils import check_random_state
+from sklearn.utils._param_validation import Interval, StrOptions
+
+from downslope._base import Estimator
+from downslope._data.sample import Sample
+from downslope._descent.plan import Epoch, Plan, Progress
+from downslope._descent.rates import PLANNED
+from downslope._descent.watch import Watch
+
+AUTO = StrOptions({"auto"})
+COUNT = Interval(numbers.Integral, 1, None, closed="left")
+POSITIVE = Interval(numbers.Real, 0, None, closed="neither")
+NOT_NEGATIVE = Interval(numbers.Real, 0, None, closed="left")
+BELOW_ONE = Interval(numbers.Real, 0, 1, closed="left")
+
+HOLDOUT_ROWS = 100  # with fewer, a tenth of them says too little to pick an epoch by
+PATIENT_EPOCHS, PATIENT_STEPS = 10, 200
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class DescentEstimator(Estimator):
+    batch_size: int | str = "auto"
+    learning_rate: str = "auto"
+    power_t: float = 0.5
+    max_iter: int | str = "auto"
+    tol: float | None = 1e-4
+    n_iter_no_change: float | str = "auto"
+    early_stopping: bool | str = "auto"
+    validation_fraction: float = 0.1
+    scoring: Any = None
+    shuffle: bool = True
+    standardize: bool = True
+    warm_start: bool = False
+    random_state: Any = None
+    verbose: bool | int = False
+    callback: Callable[[Any, Epoch], bool | None] | None = None
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        "batch_size": [StrOptions({"auto", "full"}), COUNT],
+        "power_t": [NOT_NEGATIVE],
+        "max_iter": [AUTO, COUNT],
+        "tol": [NOT_NEGATIVE, None],
+        "n_iter_no_change": [AUTO, Interval(numbers.Real, 1, math.inf, closed="both")],
+        "early_stopping": [AUTO, "boolean"],
+        "validation_fraction": [BELOW_ONE],
+        "scoring": [StrOptions(set(get_scorer_names())), callable, None],
+        "shuffle": ["boolean"],
+        "standardize": ["boolean"],
+        "warm_start": ["boolean"],
+        "random_state": ["random_state"],
+        "verbose": ["verbose"],
+        "callback": [callable, None],
+    }
+
+    def _resume(self, fresh: bool, partial: bool) -> Progress:
+        if fresh:
+            self.loss_curve_: list[float] = []
+            self.validation_loss_curve_: list[float] | None = None
+            self.validation_scores_: list[float] | None = None
+            seed = self.random_state
+            if not isinstance(seed, numbers.Integral):
+                seed = check_random_state(seed).randint(2**32, dtype=np.int64)
+            return Progress(int(seed))
+        # A new fit may bring other data, whose loss cannot be compared with the old.
+        return self._progress if partial else replace(self._progress, lowest=math.inf, stale=0)
+
+    def _hold_out(
+        self, sample: Sample, given: tuple[Any, Any, Any], seed: int, by_default: bool
+    ) -> tuple[Sample, Sample | None]:
+        """The training and validation rows. `given` is (X_val, y_val, sample_weight_val)."""
+        if any(part is not None for part in given):
+            if given[0] is None or given[1] is None:
+                raise ValueError("X_val and y_val must be given together.")
+            validation = self._read_validation(*given)
+            validation.input_moments()  # refuses NaN now, and not after the first epoch
+            if validation.targets.shape[1] != sample.targets.shape[1]:
+                raise ValueError("y_val must have as many columns as y.")
+            return sample, validation
+        automatic = self.early_stopping == "auto"
+        wanted = by_default and sample.size >= HOLDOUT_ROWS or self.scoring is not None
+        if not (wanted if automatic else self.early_stopping):
+            return sample, None
+        held = self._draw_holdout(sample, seed)
+        if held.any() and not held.all():
+            return sample.only(np.flatnonzero(~held)), sample.only(np.flatnonzero(held))
+        if automatic:
+            return sample, None
+        raise ValueError(
+            f"The validation set is too small: validation_fraction={self.validation_fraction} of "
+            f"{sample.size} rows. Raise it, pass X_val, or set early_stopping=False."
+        )
+
+    def _draw_holdout(self, sample: Sample, seed: int) -> Any:
+        """A mask that takes the same share of each class, and never a class's only row."""
+        order = np.random.default_rng([seed, 1]).permutation(sample.size)
+        keep = order[:1]
+        if is_classifier(self) and sample.targets.shape[1] == 1:
+            labels = sample.pick(sample.targets)[order, 0]
+            by_class = np.argsort(
+                labels.astype(np.min_scalar_type(len(self.classes_))), kind="stable"
+            )
+            order = order[by_class]
+            keep = order[np.flatnonzero(np.diff(labels[by_class], prepend=-1))]
+        held = np.zeros(sample.size, bool)
+        count = math.ceil(self.validation_fraction * sample.size)
+        held[order[((np.arange(count) + 0.5) * (sample.size / max(count, 1))).astype(int)]] = True
+        held[keep] = False
+        return held
+
+    def _batch(self, rows: int, usual: int) -> int:
+        size = {"auto": usual, "full": rows}.get(self.batch_size, self.batch_size)  # type: ignore[arg-type]
+        return min(int(size), rows)
+
+    def _policy(self, partial: bool, planned: str) -> str:
+        if self.learning_rate == "auto":
+            return "constant" if partial or self.warm_start else planned
+        if partial and self.learning_rate in PLANNED:
+            raise ValueError(
+                f"learning_rate={self.learning_rate!r} needs to know when training ends, so "
+                "partial_fit cannot follow it. Use fit, or another learning_rate."
+            )
+        return self.learning_rate
+
+    def _plan(
+        self,
+        *,
+        policy: str,
+        rate: float,
+        step_name: str | None,
+        usual_epochs: int,
+        steps_per_epoch: int,
+        validation: Sample | None,
+        partial: bool,
+    ) -> Plan:
+        if partial and self.early_stopping != "auto" and self.early_stopping:
+            raise ValueError("partial_fit does not support early_stopping=True.")
+        planned, patient = policy in PLANNED, self.n_iter_no_change == "auto"
+        usual_patience = max(PATIENT_EPOCHS, PATIENT_STEPS // steps_per_epoch)
+        patience = float(
+            (usual_epochs if planned else usual_patience) if patient else self.n_iter_no_change
+        )
+        return Plan(
+            epochs=1
+            if partial
+            else usual_epochs
+            if self.max_iter == "auto"
+            else int(self.max_iter),
+            policy=policy,
+            rate=rate,
+            power=self.power_t,
+            warm_up=0,
+            step_name=step_name,
+            tol=self.tol or 0.0,
+            patience=math.inf if self.tol is None else patience,
+            cools_down=planned and patient,
+            stops_early=validation is not None and bool(self.early_stopping),
+            warns=not (partial or self.warm_start or self.tol is None),
+            verbose=bool(self.verbose) and not partial,
+            scorer=None if self.scoring is None else self._scorer(validation),
+            callback=None if self.callback is None else self._tell_callback,
+        )
+
+    def _scorer(self, validation: Sample | None) -> Callable[[], float]:
+        if validation is None:
+            raise ValueError("scoring needs validation rows: allow early_stopping, or pass X_val.")
+        scorer = get_scorer(self.scoring)
+        X, y = validation.pick(validation.rows.data), validation.pick(validation.targets)
+        if y.shape[1] == 1:
+            y = self.classes_[y[:, 0].astype(int)] if is_classifier(self) else y[:, 0]
+        weights = validation.weights
+        extra = {} if weights is None else {"sample_weight": validation.pick(weights)}
+
+        def score() -> float:
+            twin = self._as_it_stands()
+            twin.__dict__.pop("feature_names_in_", None)  # the rows were checked, and lost theirs
+            return float(scorer(twin, X, y, **extra))
+
+        return score
+
+    def _tell_callback(self, epoch: Epoch) -> bool | None:
+        return self.callback and self.callback(self._as_it_stands(), epoch)  # type: ignore[return-value]
+
+    def _as_it_stands(self) -> Any:
+        """A fitted copy that holds the parameters of this moment in the descent."""
+        raise NotImplementedError
+
+    def _record(self, watch: Watch) -> None:
+        """Set the attributes that describe a descent. This must be a fit's last act."""
+        earlier, losses = len(self.loss_curve_), [epoch.loss for epoch in watch.epochs]
+        self._progress: Progress = watch.progress
+        self.n_iter_, self.t_ = len(losses), watch.progress.rows
+        self.stop_reason_ = watch.reason
+        self.best_epoch_ = watch.best and earlier + watch.best.number
+        self.best_validation_score_ = watch.best and watch.best.validation_score
+        self.loss_ = (watch.best or watch.epochs[-1]).loss
+        self.best_loss_: float = min([*losses, self.best_loss_] if earlier else losses)
+        if watch.epochs[0].validation_loss is not None or self.validation_loss_curve_:
+            # Every curve has an entry for each epoch: NaN where there were no validation rows.
+            unknown = [math.nan] * earlier
+            known = np.array([epoch[2:] for epoch in watch.epochs], float).T.tolist()
+            self.validation_loss_curve_ = (self.validation_loss_curve_ or unknown) + known[0]
+            self.validation_scores_ = (self.validation_scores_ or unknown) + known[1]
+        self.loss_curve_ += losses  # in place: a stream of small batches makes it long

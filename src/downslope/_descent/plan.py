@@ -1,0 +1,44 @@
+"""What one call to `fit` or `partial_fit` intends, and what it hands on to the next."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+
+class Epoch(NamedTuple):
+    """What a `callback` is told after each epoch. Losses are in the target's own units."""
+
+    number: int  # from 1, within this call to fit
+    loss: float
+    validation_loss: float | None
+    validation_score: float | None
+
+
+@dataclass(frozen=True)
+class Plan:
+    epochs: int
+    policy: str  # how the rate moves: the `learning_rate` parameter, with "auto" resolved
+    rate: float
+    power: float  # for "invscaling"
+    warm_up: int  # steps
+    step_name: str | None  # the parameter by which the user gave the rate; None if we chose it
+    tol: float
+    patience: float  # epochs without improvement that are borne
+    cools_down: bool  # whether running out of patience shortens the schedule, or ends it at once
+    stops_early: bool  # whether validation decides when to stop and which epoch to keep
+    warns: bool  # whether an unfinished descent is reported
+    verbose: bool
+    scorer: Callable[[], float] | None
+    callback: Callable[[Epoch], bool | None] | None
+
+
+@dataclass
+class Progress:
+    seed: int
+    epochs: int = 0
+    steps: int = 0
+    rows: int = 0
+    slowdown: float = 1.0  # what backing off and the adaptive policy have done to the rate
+    lowest: float = math.inf  # the best that the watched loss has been
+    stale: int = 0  # epochs since it fell by `tol`

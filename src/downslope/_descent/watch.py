@@ -1,0 +1,69 @@
+"""The curves of a fit, and the rules that read them: when to stop, and which epoch to keep."""
+
+import math
+from typing import Any
+
+from downslope._descent.learner import Learner
+from downslope._descent.plan import Epoch, Plan, Progress
+
+MAX_ITER = "max_iter"
+SMALL_GRADIENT = "small_gradient"
+LOSS_PLATEAU = "loss_plateau"
+VALIDATION_PLATEAU = "validation_plateau"
+CALLBACK = "callback"
+
+
+class Watch:
+    """Use it in a `with` block, which holds the progress bar and restores the best epoch."""
+
+    def __init__(self, learner: Learner, plan: Plan, progress: Progress) -> None:
+        self._learner, self._plan, self.progress = learner, plan, progress
+        self.epochs: list[Epoch] = []
+        self.best: Epoch | None = None
+        self.reason = MAX_ITER
+        self._best_value, self._best_theta = math.inf, learner.theta
+        self._bar: Any = None
+
+    def __enter__(self) -> "Watch":
+        if self._plan.verbose:
+            from tqdm.auto import tqdm
+
+            self._bar = tqdm(total=self._plan.epochs, unit="epoch")
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        if self._bar is not None:
+            self._bar.close()
+        if self.best is not None:
+            self._learner.theta[:] = self._best_theta
+
+    def record(self, loss: float) -> str | None:
+        """Take in one epoch, and give the reason to stop that it brings, if any."""
+        plan = self._plan
+        validation_loss, score = self._learner.validate() or (None, None)
+        if plan.scorer is not None:
+            score = plan.scorer()
+        epoch = Epoch(len(self.epochs) + 1, loss, validation_loss, score)
+        self.epochs.append(epoch)
+        value = loss / self._learner.unit
+        if plan.stops_early and validation_loss is not None and score is not None:
+            value = -score if plan.scorer else validation_loss / self._learner.unit
+            if value <= self._best_value:  # a tie goes to the later epoch, which has settled more
+                self.best, self._best_value = epoch, value
+                self._best_theta = self._learner.theta.copy()
+        progress = self.progress
+        progress.stale = 0 if value < progress.lowest - plan.tol else progress.stale + 1
+        progress.lowest = min(progress.lowest, value)
+        self._show(epoch)
+        if plan.callback is not None and plan.callback(epoch):
+            return CALLBACK
+        if progress.stale > plan.patience:
+            return VALIDATION_PLATEAU if plan.stops_early else LOSS_PLATEAU
+        return None
+
+    def _show(self, epoch: Epoch) -> None:
+        if self._bar is not None:
+            shown = {"loss": epoch.loss, "validation": epoch.validation_loss}
+            known = {name: f"{loss:.4g}" for name, loss in shown.items() if loss is not None}
+            self._bar.set_postfix(known, refresh=False)
+            self._bar.update()

@@ -1,0 +1,41 @@
+"""Buffers for kernels, and the refusal of those that cannot fit."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from downslope_kernels.dialect import LINE_BYTES
+
+Array = NDArray[Any]
+
+ITEM_BYTES = {"float32": 4, "float64": 8, "int64": 8}
+SURELY_FITS = 2**27
+
+
+def lanes(precision: str) -> int:
+    return LINE_BYTES // ITEM_BYTES[precision]
+
+
+def round_up(count: int, grain: int) -> int:
+    return -(-count // grain) * grain
+
+
+def require_memory(size: float, purpose: str) -> None:
+    """Refuse at once what the system would grant lazily and then kill the process for."""
+    if size > SURELY_FITS:
+        import psutil
+
+        free = psutil.virtual_memory().available
+        if size > free:
+            raise MemoryError(
+                f"{purpose} needs {size / 2**30:,.1f} GiB of memory, "
+                f"and {free / 2**30:,.1f} GiB is available."
+            )
+
+
+def aligned_zeros(count: int, precision: str) -> Array:
+    """Zeros that start on a cache line, so that no vector load straddles two."""
+    spare = np.zeros(count + lanes(precision), precision)
+    skip = -spare.ctypes.data % LINE_BYTES // spare.itemsize
+    return spare[skip : skip + count]

@@ -1,0 +1,112 @@
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+from sklearn.utils._param_validation import StrOptions
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from downslope._base import Classifier, fitting
+from downslope._data.sample import Sample
+from downslope._data.scaling import Scaler
+from downslope._descent.estimator import AUTO, BELOW_ONE
+from downslope._memory import Array
+from downslope._objective import Objective
+from downslope.neural_network._mlp import MLP
+from downslope.neural_network._trainer import Trainer
+from downslope_kernels.common import links, losses
+
+SMOOTHING = 0.1
+SHARPENING = (0.25, 4.0)  # the range of 1 / temperature
+
+
+@dataclass(repr=False, eq=False)
+class MLPClassifier(Classifier, MLP):
+    """A dense network that predicts a class, or several yes-or-no labels. X needs no scaling.
+
+    Parameters
+    ----------
+    hidden_layer_sizes : sequence of int
+    activation : {"relu", "sigmoid", "logistic", "hard_sigmoid", "tanh", "identity"}
+    class_weight : dict, "balanced" or None
+    label_smoothing : float or "auto"
+        The share of each label that is spread over all classes. "auto" smooths three or more
+        classes if there are validation rows, on which the probabilities are then calibrated.
+
+    docs/api.md lists the training parameters and the fitted attributes.
+    """
+
+    hidden_layer_sizes: Any = (128, 128)
+    activation: str = "relu"
+    _: KW_ONLY
+    class_weight: Any = None
+    label_smoothing: float | str = "auto"
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **MLP._parameter_constraints,
+        "class_weight": [dict, StrOptions({"balanced"}), None],
+        "label_smoothing": [AUTO, BELOW_ONE],
+    }
+    _takes_several_labels: ClassVar[bool] = True
+
+    @available_if(MLP._has_partial_fit)
+    @fitting
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, classes: Any = None) -> Self:
+        """Train for one more epoch, on these rows. The first call must name all the `classes`."""
+        fresh = not self.__sklearn_is_fitted__()
+        sample = self._read_instalment(X, y, sample_weight, classes)
+        return self._train(sample, (None, None, None), fresh, partial=True)
+
+    def predict(self, X: Any) -> Array:
+        """The likeliest class of each row, or a (rows, labels) table of 0 and 1."""
+        if self._multilabel:
+            return (self._infer(X, links.RAW) > 0).astype(int)
+        choices = self._infer(X, links.CHOICE)
+        return self.classes_[choices.ravel().astype(np.intp)]
+
+    def predict_proba(self, X: Any) -> Array:
+        """The probability of each of `classes_`, as (rows, classes)."""
+        return self._infer(X, links.CHANCES if self._multilabel else links.DISTRIBUTION)
+
+    @property
+    def out_activation_(self) -> str:
+        check_is_fitted(self)
+        return "softmax" if self._is_softmax() else "logistic"
+
+    def _is_softmax(self) -> bool:
+        return len(self.classes_) > 2 and not self._multilabel
+
+    def _output_width(self, sample: Sample) -> int:
+        return len(self.classes_) if self._multilabel or self._is_softmax() else 1
+
+    def _objective(self, *, calibrates: bool = False, outputs: Scaler | None = None) -> Objective:
+        usual = SMOOTHING * (calibrates and self._is_softmax())
+        smoothing = usual if self.label_smoothing == "auto" else float(self.label_smoothing)
+        kind = losses.SOFTMAX if self._is_softmax() else losses.LOGISTIC
+        return Objective.for_labels(kind, self.n_outputs_, smoothing)
+
+    def _calibrate(self, trainer: Trainer) -> None:
+        """Undo the timidity that automatic smoothing taught, by a temperature (Guo et al., 2017)."""
+        validation = trainer.validation
+        if (
+            validation is None
+            or self.label_smoothing != "auto"
+            or not trainer.objective.loss.smoothing
+        ):
+            return
+        raw = trainer.raw_predictions(validation)
+        # Allow for one mistake more than was seen, or a clean sweep would teach certainty.
+        doubt = 1 / (validation.size + 2)
+        factor = minimize_scalar(
+            lambda factor: trainer.validation_judge.loss(factor * raw, doubt),
+            bounds=SHARPENING,
+            options={"xatol": 1e-2},
+        ).x
+        for part in self._model.network.layers[-1]:
+            part *= factor
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags

@@ -1,0 +1,185 @@
+"""A network between its two scalers: the function from raw rows to raw targets."""
+
+from typing import Any
+
+import numpy as np
+
+from downslope._data.rows import Rows
+from downslope._data.scaling import Scaler
+from downslope._memory import Array, aligned_zeros, lanes, require_memory
+from downslope.neural_network._network import Layer, Network
+from downslope_kernels.backend import FLOPS_PER_SECOND, run, threads_for
+from downslope_kernels.common import links
+from downslope_kernels.common.links import Link
+from downslope_kernels.common.product import PANEL_LINES
+from downslope_kernels.network import layout
+from downslope_kernels.network.prediction import predict
+
+CALL_SECONDS = 0.05  # for each thread; Ctrl-C waits for a call to end
+BRIEF_SECONDS = 4e-5  # less than this is not worth a second thread
+
+
+class Model:
+    def __init__(
+        self, network: Network, inputs: Scaler, outputs: Scaler, exponential: bool
+    ) -> None:
+        self.network, self.inputs, self.outputs = network, inputs, outputs
+        self.exponential = exponential  # whether the network gives the target's logarithm
+        shape, width = network.shape, network.shape.widths[-1]
+        units = np.array([outputs.centre, 1.0 / outputs.factor])
+        widths = {links.DISTRIBUTION: max(width, 2), links.CHOICE: 1}
+        self._links = [Link(kind, widths.get(kind, width), units) for kind in range(links.KINDS)]
+        # Whole tiles and whole Lines of rows. Large weights must serve more rows for each visit.
+        self._capacity = 48 if shape.size < 2**13 else 96 if shape.size < 2**17 else 384
+        if shape.values_per_row > 2**14:
+            self._capacity = 48
+        line = lanes(shape.precision)
+        self._room = line * (1 + PANEL_LINES) + self._capacity * shape.values_per_row
+        self._row_flops = 2 * shape.size + 200 * shape.depth
+        self._brief_rows = max(1, int(BRIEF_SECONDS * FLOPS_PER_SECOND / self._row_flops))
+        self._spare_scratch: list[Array] = []
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Model, (self.network, self.inputs, self.outputs, self.exponential)
+
+    def copy(self) -> "Model":
+        return Model(self.network.copy(), self.inputs, self.outputs, self.exponential)
+
+    def in_precision(self, precision: str) -> "Model":
+        """A copy. If the precision changes, so does the padding."""
+        if precision == self.network.shape.precision:
+            return self.copy()
+        saved, network = self.network.__getstate__(), object.__new__(Network)
+        network.__setstate__(saved | {"state": saved["state"].astype(precision)})
+        return Model(network, self.inputs, self.outputs, self.exponential)
+
+    def layers_for(self, inputs: Scaler, outputs: Scaler) -> list[Layer]:
+        """In float64, the parameters that give this same function between other scalers."""
+        layers = [Layer(*(part.astype(np.float64) for part in l)) for l in self.network.layers]
+        return rescaled(layers, (self.inputs, self.outputs), (inputs, outputs), self.exponential)
+
+    def raw_layers(self) -> list[Layer]:
+        return self.layers_for(*self._identities())
+
+    def set_raw_layers(self, layers: list[Layer]) -> None:
+        ours = self.inputs, self.outputs
+        self.network.set_layers(rescaled(layers, self._identities(), ours, self.exponential))
+
+    def _identities(self) -> tuple[Scaler, Scaler]:
+        widths = self.network.shape.widths
+        return Scaler.identity(widths[0]), Scaler.identity(widths[-1])
+
+    def predict_briefly(self, X: Array, kind: int) -> Array | None:
+        """The short way, for a few rows of a C-ordered float array. None if they need more care."""
+        rows, columns = X.shape
+        if rows > self._brief_rows or columns != self.network.shape.widths[0]:
+            return None
+        link, scratch = self._links[kind], self._take_scratch()
+        out = np.empty((rows, link.width))
+        table = X, X.itemsize, columns, None, None, self.inputs.scaling  # a Table is slow to make
+        net, precision = self.network.for_kernels, self.network.shape.precision
+        finite = run(
+            predict, precision, out, net, table, None, link, scratch, 0, self._capacity, 0, rows, 1
+        )
+        self._spare_scratch.append(scratch)
+        return out if finite else None
+
+    def predict(self, rows: Rows, kind: int) -> Array:
+        out = self._empty(rows.size, kind)
+        for where, chunk in rows.chunks():
+            if not self.predict_into(out[where], chunk, None, kind):
+                rows.refuse("X", self._overflow())
+        return out
+
+    def raw_predictions(self, rows: Rows, picked: Array | None) -> Array:
+        """For plain rows, during training. They are NaN if the network has diverged."""
+        out = self._empty(rows.size if picked is None else len(picked), links.RAW)
+        self.predict_into(out, rows, picked, links.RAW)
+        return out
+
+    def predict_into(self, out: Array, rows: Rows, picked: Array | None, kind: int) -> bool:
+        """Say whether every input and raw prediction was finite."""
+        threads = threads_for(len(out) * self._row_flops)
+        precision = self.network.shape.precision
+        scratch = self._take_scratch(threads)
+        fixed = (
+            out,
+            self.network.for_kernels,
+            rows.table(self.inputs.scaling),
+            picked,
+            self._links[kind],
+        )
+        step = threads * max(self._capacity, int(CALL_SECONDS * FLOPS_PER_SECOND / self._row_flops))
+        finite = True
+        for first in range(0, len(out), step):
+            span = first, min(first + step, len(out))
+            finite &= run(
+                predict, precision, *fixed, scratch, self._room, self._capacity, *span, threads
+            )
+        self._spare_scratch.append(scratch)
+        return finite
+
+    def hidden_activations(self, rows: Rows) -> list[Array]:
+        """Predict one block at a time, and read each level where the kernel left it."""
+        shape, capacity = self.network.shape, self._capacity
+        require_memory(8 * rows.size * sum(shape.widths[1:-1]), "The activations of X")
+        found = [np.empty((rows.size, width)) for width in shape.widths[1:-1]]
+        scratch = aligned_zeros(self._room, shape.precision)
+        block, out = scratch[-capacity * shape.values_per_row :], self._empty(capacity, links.RAW)
+        for first in range(0, rows.size, capacity):
+            some = Rows(rows.data[first : first + capacity]).plain()
+            fixed = (
+                self.network.for_kernels,
+                some.table(self.inputs.scaling),
+                None,
+                self._links[links.RAW],
+            )
+            if not run(
+                predict, shape.precision, out, *fixed, scratch, 0, capacity, 0, some.size, 1
+            ):
+                rows.refuse("X", self._overflow())
+            for values, level in zip(found, shape.levels[1:], strict=False):
+                cells = block[level[layout.VALUES] * capacity :][: some.size * level[layout.STRIDE]]
+                values[first : first + capacity] = cells.reshape(some.size, -1)[
+                    :, : values.shape[1]
+                ]
+        return found
+
+    def _empty(self, rows: int, kind: int) -> Array:
+        require_memory(8 * rows * self._links[kind].width, "The result for X")
+        return np.empty((rows, self._links[kind].width))
+
+    def _take_scratch(self, threads: int = 1) -> Array:
+        """Scratch is lent and returned, so that Python threads can share a model."""
+        try:
+            scratch = self._spare_scratch.pop()
+            if len(scratch) >= threads * self._room:
+                return scratch
+        except IndexError:
+            pass
+        return aligned_zeros(threads * self._room, self.network.shape.precision)
+
+    def _overflow(self) -> str:
+        return (
+            f"X has values so far from the training data that {self.network.shape.precision} "
+            "overflows. Check its units."
+        )
+
+
+def rescaled(
+    layers: list[Layer], old: tuple[Scaler, Scaler], new: tuple[Scaler, Scaler], exponential: bool
+) -> list[Layer]:
+    """The same function, moved from one pair of input and output scalers to another."""
+    layers = list(layers)
+    weights, biases = layers[0]
+    shift = (new[0].centre - old[0].centre) * old[0].factor
+    ratio = old[0].factor / new[0].factor
+    layers[0] = Layer(weights * ratio[:, None], biases + np.einsum("i,ij", shift, weights))
+    weights, biases = layers[-1]
+    ratio = new[1].factor / old[1].factor
+    if exponential:
+        layers[-1] = Layer(weights, biases + np.log(ratio))
+    else:
+        shift = (old[1].centre - new[1].centre) * new[1].factor
+        layers[-1] = Layer(weights * ratio, biases * ratio + shift)
+    return layers

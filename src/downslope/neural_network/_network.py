@@ -1,0 +1,148 @@
+"""A network's shape and parameters, laid out as the kernels want them."""
+
+import functools
+import itertools
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from downslope._memory import ITEM_BYTES, Array, aligned_zeros, lanes, require_memory, round_up
+from downslope_kernels.common import activations
+from downslope_kernels.network import layout
+
+ACTIVATIONS = {
+    "identity": activations.IDENTITY,
+    "relu": activations.RELU,
+    "sigmoid": activations.SIGMOID,
+    "logistic": activations.SIGMOID,
+    "hard_sigmoid": activations.HARD_SIGMOID,
+    "tanh": activations.TANH,
+}
+PAGE_LINES = 64
+
+
+class Layer(NamedTuple):
+    weights: Array  # (inputs, units)
+    biases: Array
+
+
+def skewed(count: int, precision: str) -> int:
+    """A stride of whole Lines. At a power of two, all rows would fight over a few cache sets."""
+    lines = -(-count // lanes(precision))
+    return (lines + (lines % 16 == 0)) * lanes(precision)
+
+
+class Shape:
+    """Where everything lies, for networks of one architecture and precision."""
+
+    def __init__(self, widths: tuple[int, ...], activation: str, precision: str) -> None:
+        self.widths, self.activation, self.precision = widths, activation, precision
+        self.depth, line = len(widths) - 1, lanes(precision)
+        self.parameters = sum((a + 1) * b for a, b in itertools.pairwise(widths))
+        require_memory(3 * self.parameters * ITEM_BYTES[precision], f"A network of widths {widths}")
+        strides = [skewed(width, precision) for width in widths[:-1]]
+        sizes = [(width + 1) * stride for width, stride in zip(widths, strides[1:], strict=False)]
+        sizes.append(widths[-1] * strides[-1] + round_up(widths[-1], line))
+        # A block's values come first, because prediction needs nothing else.
+        rooms = [*strides, max(widths[-1], 2), 0, *strides[1:], widths[-1] + 1]
+        starts = [0, *itertools.accumulate(rooms)]
+        self.levels = np.zeros((len(widths), layout.LEVEL_FIELDS), np.int64)
+        self.levels[:, layout.WIDTH] = widths
+        self.levels[:-1, layout.STRIDE] = strides
+        self.levels[1:-1, layout.ACTIVATION] = ACTIVATIONS[activation]
+        self.levels[1:, layout.THETA] = [0, *itertools.accumulate(sizes[:-1])]
+        self.levels[:, layout.VALUES] = starts[: len(widths)]
+        self.levels[:, layout.SLOPES] = starts[len(widths) : -1]
+        self.values_per_row, self.room_per_row = starts[len(widths)], starts[-1]
+        self.size = sum(sizes)
+        # A third of a page more than whole pages, so that theta, m and v never alias in the cache.
+        self.span = round_up(self.size, PAGE_LINES * line) + 21 * line
+        self.overrun = line * max(strides)  # transposing reads whole squares
+
+    def layers_in(self, flat: Array) -> list[Layer]:
+        """Unpadded views of theta, or of anything laid out like it."""
+        layers = []
+        for i, (inputs, units) in enumerate(itertools.pairwise(self.widths), 1):
+            last = i == self.depth
+            rows, stride = units if last else inputs, self.levels[i - last, layout.STRIDE]
+            start = self.levels[i, layout.THETA]
+            end = start + rows * stride
+            weights = flat[start:end].reshape(rows, stride)[:, : inputs if last else units]
+            layers.append(Layer(weights.T if last else weights, flat[end : end + units]))
+        return layers
+
+    def unpadded(self, flat: Array) -> Array:
+        """All the weights, layer by layer, and then all the biases."""
+        weights, biases = zip(*self.layers_in(flat), strict=True)
+        return np.concatenate([part.ravel() for part in (*weights, *biases)])
+
+    def pad_into(self, flat: Array, unpadded: Array) -> None:
+        weights, biases = zip(*self.layers_in(flat), strict=True)
+        start = 0
+        for part in (*weights, *biases):
+            part[...] = unpadded[start : start + part.size].reshape(part.shape)
+            start += part.size
+
+
+shape_of = functools.lru_cache(maxsize=64)(Shape)
+
+
+class Network:
+    """Theta and the optimiser's two moments, in one buffer."""
+
+    def __init__(self, widths: tuple[int, ...], activation: str, precision: str) -> None:
+        self.shape = shape_of(widths, activation, precision)
+        self._allocate()
+
+    def _allocate(self) -> None:
+        shape = self.shape
+        buffer = aligned_zeros(3 * shape.span + shape.overrun, shape.precision)
+        self.state = buffer[: 3 * shape.span].reshape(3, shape.span)
+        self.theta = self.state[0]
+        self.for_kernels = layout.Network(shape.levels, shape.depth, self.theta)
+
+    @property
+    def layers(self) -> list[Layer]:
+        return self.shape.layers_in(self.theta)
+
+    def set_layers(self, layers: list[Layer]) -> None:
+        for ours, theirs in zip(self.layers, layers, strict=True):
+            ours.weights[...], ours.biases[...] = theirs
+
+    def copy(self) -> Self:
+        twin = object.__new__(type(self))
+        twin.shape = self.shape
+        twin._allocate()
+        twin.state[:] = self.state
+        return twin
+
+    def randomise(self, seed: int) -> None:
+        """Uniform weights and biases, within the bound of Glorot and Bengio (2010)."""
+        random = np.random.default_rng([seed, 0])
+        # A sigmoid's slope is a quarter of tanh's, so its weights must be four times as large.
+        gain = (
+            4.0
+            if "sigmoid" in self.shape.activation or self.shape.activation == "logistic"
+            else 1.0
+        )
+        for i, layer in enumerate(self.layers, 1):
+            bound = (6 / sum(layer.weights.shape)) ** 0.5 * (gain if i < self.shape.depth else 1.0)
+            for part in layer:
+                draws = random.random(part.shape, np.float32)
+                draws -= 0.5
+                np.multiply(draws, 2 * bound, out=part)
+
+    def __getstate__(self) -> dict[str, Any]:
+        shape = self.shape
+        return {
+            "widths": list(shape.widths),
+            "activation": shape.activation,
+            "state": np.array([shape.unpadded(part) for part in self.state]),
+        }
+
+    def __setstate__(self, saved: dict[str, Any]) -> None:
+        state = saved["state"]
+        self.shape = shape_of(tuple(saved["widths"]), saved["activation"], state.dtype.name)
+        self._allocate()
+        for padded, unpadded in zip(self.state, state, strict=True):
+            self.shape.pad_into(padded, unpadded)

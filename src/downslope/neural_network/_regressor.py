@@ -1,0 +1,109 @@
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, ClassVar, Self
+
+from sklearn.utils._param_validation import StrOptions
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from downslope._base import Regressor, fitting
+from downslope._data.sample import Sample
+from downslope._data.scaling import Moments, Scaler
+from downslope._descent.estimator import AUTO, POSITIVE
+from downslope._memory import Array
+from downslope._objective import REGRESSION_LOSSES, Objective
+from downslope.neural_network._mlp import MLP
+from downslope_kernels.common.links import AFFINE, EXPONENTIAL
+
+HUBER_SHARE = 0.1  # of the target's standard deviation, which the outliers themselves inflate
+
+
+@dataclass(repr=False, eq=False)
+class MLPRegressor(Regressor, MLP):
+    """A dense network that predicts one or more numbers. It needs no scaling of X or y.
+
+    Parameters
+    ----------
+    loss : {"squared_error", "absolute_error", "huber", "poisson"}
+    hidden_layer_sizes : sequence of int
+    activation : {"relu", "sigmoid", "logistic", "hard_sigmoid", "tanh", "identity"}
+    huber_delta : float or "auto"
+        Where the Huber loss turns from a square into a line, in the target's units.
+
+    docs/api.md lists the training parameters and the fitted attributes.
+    """
+
+    loss: str = "squared_error"
+    hidden_layer_sizes: Any = (128, 128)
+    activation: str = "relu"
+    _: KW_ONLY
+    huber_delta: float | str = "auto"
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **MLP._parameter_constraints,
+        "loss": [StrOptions(set(REGRESSION_LOSSES))],
+        "huber_delta": [AUTO, POSITIVE],
+    }
+
+    @available_if(MLP._has_partial_fit)
+    @fitting
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Train for one more epoch, on these rows."""
+        fresh = not self.__sklearn_is_fitted__()
+        sample = self._read(X, y, sample_weight, reset=fresh)
+        return self._train(sample, (None, None, None), fresh, partial=True)
+
+    def predict(self, X: Any) -> Array:
+        """The targets for X: (rows,) if there is one, and otherwise (rows, targets)."""
+        predictions = self._infer(X, self._link)
+        return predictions.ravel() if predictions.shape[1] == 1 else predictions
+
+    def components(self, X: Any) -> Array:
+        """Each last hidden unit's term of y = b + Σ cᵢ σ(bᵢ + wᵢ·x).
+
+        The shape is (rows, units), or (rows, units, targets) if there are several targets. Summed
+        over the units and added to `intercepts_[-1]`, they give the prediction, or under the
+        Poisson loss its logarithm.
+        """
+        hidden = self.hidden_activations(X)
+        if not hidden:
+            raise ValueError("components needs a hidden layer, and hidden_layer_sizes is empty.")
+        terms = hidden[-1][:, :, None] * self._model.raw_layers()[-1].weights
+        return terms[:, :, 0] if terms.shape[2] == 1 else terms
+
+    @property
+    def out_activation_(self) -> str:
+        check_is_fitted(self)
+        return "exp" if self._model.exponential else "identity"
+
+    _link: ClassVar[Any] = AFFINE
+
+    def _is_exponential(self) -> bool:
+        return self.loss == "poisson"
+
+    def _read(self, X: Any, y: Any, sample_weight: Any, *, reset: bool) -> Sample:
+        sample = super()._read(X, y, sample_weight, reset=reset)
+        if self._is_exponential() and sample.pick(sample.targets).min() < 0:
+            raise ValueError("loss='poisson' needs a y with no negative value.")
+        if reset:
+            self._link = EXPONENTIAL if self._is_exponential() else AFFINE
+        return sample
+
+    def _target_moments(self, sample: Sample) -> Moments:
+        return sample.target_moments()
+
+    def _output_width(self, sample: Sample) -> int:
+        return int(sample.targets.shape[1])
+
+    def _objective(self, *, calibrates: bool = False, outputs: Scaler | None = None) -> Objective:
+        threshold: Any = self.huber_delta
+        if threshold == "auto":
+            targets: Any = self._moments[1]
+            threshold = HUBER_SHARE / Scaler.of(targets.mean, targets.spread).factor
+        kind, scaler = REGRESSION_LOSSES[self.loss], outputs or self._model.outputs
+        return Objective.for_numbers(kind, scaler, threshold, even=self.standardize and not outputs)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        tags.target_tags.positive_only = self.loss == "poisson"
+        return tags
