@@ -40,6 +40,8 @@ BATCH, EPOCHS, STEPS = 128, 30, 2000
 UNPLANNED_EPOCHS, LBFGS_ITERATIONS = 200, 1000
 RATES = {("adam", True): 0.01, ("adam", False): 0.002, ("sgd", True): 0.05, ("sgd", False): 0.01}
 WARM_UP, WEIGHT_DECAY = 0.05, 0.1
+# The statistics of fewer rows are wild, and weights drawn for them would cripple a whole stream.
+SETTLING_ROWS = 16
 
 FRACTION = Interval(numbers.Real, 0, 1, closed="both")
 
@@ -214,18 +216,23 @@ class MLP(DescentEstimator):
             self._moments = moments
             network = Network(widths, self.activation, precision)
             model = Model(network, *self._scalers(widths), self._is_exponential())
-            if self._lent is not None and self._lent.is_edited() and (self.warm_start or partial):
+            self._set_by_user = self._lent is not None and bool(self.warm_start or partial)
+            if self._set_by_user:
                 model.set_raw_layers(self._lent.checked_layers(widths))
             else:
-                self._initialise(model, sample, seed)
+                self._initialise(model, seed)
             return model
         old = self._current_model()
         self._refuse_other_shape(old, widths)
         pairs = zip(self._moments, moments, strict=True)
         self._moments = tuple(a and b and a.merged(b) for a, b in pairs)  # type: ignore[assignment]
         model, (inputs, outputs) = old.in_precision(precision), self._scalers(widths)
-        if not (old.inputs.is_near(inputs) and old.outputs.is_near(outputs)):
-            model = Model(model.network, inputs, outputs, old.exponential)
+        if old.inputs.is_near(inputs) and old.outputs.is_near(outputs):
+            return model
+        model = Model(model.network, inputs, outputs, old.exponential)
+        if self._progress.rows < SETTLING_ROWS and not self._set_by_user:
+            self._initialise(model, seed)
+        else:
             model.network.set_layers(old.layers_for(inputs, outputs))
         return model
 
@@ -258,7 +265,7 @@ class MLP(DescentEstimator):
                 outputs = Scaler.of(0 * targets.mean, targets.mean)
         return inputs, outputs
 
-    def _initialise(self, model: Model, sample: Sample, seed: int) -> None:
+    def _initialise(self, model: Model, seed: int) -> None:
         model.network.randomise(seed)
         layers, (columns, targets) = model.network.layers, self._moments
         if self.standardize:
@@ -294,7 +301,7 @@ class MLP(DescentEstimator):
         if lent is not None and lent.is_edited():
             model = self._model.copy()
             model.set_raw_layers(lent.checked_layers(model.network.shape.widths))
-            self._model, self._lent = model, lent.settled()
+            self._model, self._lent, self._set_by_user = model, lent.settled(), True
         return self._model
 
     def _infer(self, X: Any, link: int) -> Array:

@@ -1,0 +1,68 @@
+import shutil
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import downslope
+from downslope._descent import pacing
+from downslope_kernels import backend as kernels
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    max_examples=25,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+def require_cython():
+    """The fallback may be missing only where it could not have been built."""
+    if kernels.describe()["cython"].startswith("unavailable") and not shutil.which("c++"):
+        pytest.skip("there is no compiler, so the Cython back end was not built")
+
+
+@pytest.fixture(params=["numba", "cython"])
+def backend(request):
+    if request.param == "cython":
+        require_cython()
+    with downslope.config_context(backend=request.param):
+        yield request.param
+
+
+@pytest.fixture
+def both_backends():
+    require_cython()
+    return "numba", "cython"
+
+
+@pytest.fixture
+def force_threads(monkeypatch):
+    """Divide all work among this many threads, whatever the cores and whether or not it pays."""
+
+    class Fixed:
+        def __init__(self, threads):
+            self.most = threads
+
+        def run(self, call, rounds):
+            cut = rounds // self.most  # and end a call at an arbitrary round
+            call(0, cut, self.most)
+            call(cut, rounds, self.most)
+
+    def force(threads):
+        monkeypatch.setattr(pacing, "_remembered", lambda *_: Fixed(threads))
+        monkeypatch.setattr(kernels, "thread_limit", lambda: threads)
+        monkeypatch.setattr(kernels, "SECONDS_PER_THREAD", 1e-15)
+
+    return force
+
+
+@pytest.fixture(scope="session")
+def data_folder():
+    folder = Path(__file__).parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("the public data sets are not in ../shared/data")
+    return folder

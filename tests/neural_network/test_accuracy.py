@@ -1,0 +1,60 @@
+"""One set of defaults, on raw columns, as the mean of five seeds."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.datasets import load_diabetes, load_digits
+from sklearn.linear_model import Ridge
+from sklearn.metrics import log_loss, mean_squared_error, root_mean_squared_error
+from sklearn.model_selection import KFold, cross_val_score, train_test_split
+
+from downslope import MLPClassifier, MLPRegressor
+
+pytestmark = pytest.mark.usefixtures("backend")
+SEEDS = range(5)
+
+
+def cross_validated(make, X, y, scoring=None):
+    folds = [KFold(5, shuffle=True, random_state=seed) for seed in SEEDS]
+    return np.mean(
+        [cross_val_score(make(random_state=s), X, y, cv=folds[s], scoring=scoring) for s in SEEDS]
+    )
+
+
+def test_digits():
+    assert cross_validated(MLPClassifier, *load_digits(return_X_y=True)) >= 0.98
+
+
+def test_diabetes_is_small_and_noisy():
+    problem = *load_diabetes(return_X_y=True, scaled=False), "neg_root_mean_squared_error"
+    assert cross_validated(MLPRegressor, *problem) / cross_validated(Ridge, *problem) <= 1.08
+
+
+def test_letter(data_folder):
+    X = pd.read_csv(data_folder / "letter/letter-recognition.data.gz", header=None)
+    y = X.pop(0)
+    models = [MLPClassifier(random_state=seed).fit(X[:16000], y[:16000]) for seed in SEEDS]
+    assert np.mean([model.score(X[16000:], y[16000:]) for model in models]) >= 0.97
+    # Smoothed labels with no calibration would give about 0.2.
+    assert log_loss(y[16000:], models[0].predict_proba(X[16000:])) < 0.1
+
+
+def test_housing(data_folder):
+    X = pd.read_csv(data_folder / "housing/housing.csv.gz").drop(columns="ocean_proximity").dropna()
+    y, errors = X.pop("median_house_value"), []
+    for seed in SEEDS:
+        X_train, X_test, y_train, y_test = train_test_split(X, y, test_size=0.2, random_state=seed)
+        model = MLPRegressor(random_state=seed).fit(X_train, y_train)
+        errors.append(root_mean_squared_error(y_test, model.predict(X_test)))
+    assert np.mean(errors) <= 52_000
+
+
+def test_covid(data_folder):
+    table = pd.read_csv(data_folder / "covid/covid.train.csv.gz").to_numpy()
+    X, y, held = table[:, 1:-1], table[:, -1], np.arange(len(table)) % 10 == 0
+    errors = []
+    for seed in SEEDS:
+        model = MLPRegressor(hidden_layer_sizes=(64,), random_state=seed)
+        model.fit(X[~held], y[~held], X_val=X[held], y_val=y[held])
+        errors.append(mean_squared_error(y[held], model.predict(X[held])))
+    assert np.mean(errors) <= 0.759

@@ -1,0 +1,43 @@
+import numpy as np
+import pytest
+from scipy import sparse
+
+from downslope import MLPClassifier, MLPRegressor, config_context
+
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+
+MODELS = [
+    (MLPRegressor, 90, {"hidden_layer_sizes": (9, 5), "batch_size": 1, "activation": "tanh"}),
+    (MLPRegressor, 700, {"hidden_layer_sizes": (70,), "batch_size": 17, "loss": "poisson"}),
+    (MLPRegressor, 3000, {"hidden_layer_sizes": (33,), "batch_size": "full", "solver": "sgd"}),
+    (MLPRegressor, 2500, {"hidden_layer_sizes": (300, 130), "batch_size": 1200, "loss": "huber"}),
+    (MLPClassifier, 900, {"hidden_layer_sizes": (50, 21), "dropout": 0.2, "activation": "sigmoid"}),
+    (MLPClassifier, 900, {"hidden_layer_sizes": (200, 190), "dropout": 0.1}),
+]
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize(("kind", "rows", "options"), MODELS)
+def test_back_ends_and_thread_counts(both_backends, force_threads, kind, rows, options, dtype):
+    rng = np.random.default_rng(0)
+    X, y, weights = rng.normal(5, 3, (rows, 67)), rng.integers(5, size=rows), rng.random(rows)
+    outcomes = set()
+    for backend in both_backends:
+        for threads in 1, 2, 5:
+            force_threads(threads)
+            with config_context(backend=backend):
+                model = kind(max_iter=3, random_state=0, dtype=dtype, **options).fit(X, y, weights)
+                predictions = getattr(model, "predict_proba", model.predict)(X)
+            parts = *model.coefs_, *model.intercepts_, predictions, np.array(model.loss_curve_)
+            outcomes.add(b"".join(part.tobytes() for part in parts))
+    assert len(outcomes) == 1
+
+
+@pytest.mark.parametrize("classes", [2, 7])
+def test_a_row_is_predicted_alike_alone_in_company_and_sparse(backend, classes):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(500, 21)) * (rng.random((500, 21)) < 0.3)
+    model = MLPClassifier(max_iter=2, random_state=0).fit(X, rng.integers(classes, size=500))
+    together = model.predict_proba(X)
+    assert np.array_equal(together, np.vstack([model.predict_proba(row[None]) for row in X]))
+    assert np.array_equal(together, model.predict_proba(sparse.csr_array(X)))
