@@ -87,11 +87,12 @@ def test_assigned_and_edited_weights_are_used():
 
 @pytest.mark.parametrize("loss", ["squared_error", "poisson"])
 def test_statistics_keep_learning_without_moving_the_predictions(loss):
-    model = small(loss=loss, dtype="float64").partial_fit(X[:20] / 2, y[:20] / 2)
+    first = (X[:20] + X[0]) / 2  # off centre, and half as spread
+    model = small(loss=loss, dtype="float64").partial_fit(first, y[:20] / 2)
     before = model.predict(X)
     model.set_params(learning_rate_init=1e-14).partial_fit(X, y)
     assert_allclose(model.predict(X), before, rtol=1e-9)
-    assert_allclose(1 / model._model.inputs.factor, np.r_[X[:20] / 2, X].std(0))
+    assert_allclose(1 / model._model.inputs.factor, np.r_[first, X].std(0))
 
 
 def test_a_stream_of_single_rows_is_learnt():

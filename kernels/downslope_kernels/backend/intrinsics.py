@@ -248,11 +248,16 @@ def _pause(build: ir.IRBuilder) -> None:
         _call(build, "llvm.x86.sse2.pause", ir.VoidType())
 
 
-def _cast(dtype: types.Float) -> Any:
-    def emit(build: ir.IRBuilder, pointer: ir.Value) -> ir.Value:
-        return build.bitcast(pointer, _element(dtype).as_pointer())
+def _keep_rolled(build: ir.IRBuilder) -> None:
+    """LLVM does not unroll a loop with a call in it, even a call to no instructions."""
+    build.asm(ir.FunctionType(ir.VoidType(), []), "", "", [], side_effect=True)
 
-    return intrinsic(lambda _, pointer: _typed(Pointer(dtype)(pointer), emit))
+
+def _cast(dtype: types.Type) -> Any:
+    def lower(context: Any, build: ir.IRBuilder, signature: Any, args: list[ir.Value]) -> ir.Value:
+        return build.bitcast(args[0], context.get_value_type(signature.return_type))
+
+    return intrinsic(lambda _, pointer: (Pointer(dtype)(pointer), lower))
 
 
 def _filler(vector: Vector) -> Any:
@@ -266,6 +271,7 @@ def primitives(real: types.Float, features: str) -> dict[str, Any]:
     floats, ints, index, none = Pointer(real), Pointer(types.int64), types.intp, types.none
     typers: dict[str, Emit] = {
         "lane_numbers": lambda _: _constant(line(), [line.part(list(range(lanes)))]),
+        "zero_like": lambda _, x: _constant(x(x), None),
         "lanes": lambda _, x: _constant(index(x), x.count),
         "root": lambda _, x: _lanewise(_llvm("sqrt"), x),
         "fma": lambda _, a, b, c: _lanewise(_llvm("fmuladd"), a, b, c),
@@ -286,6 +292,7 @@ def primitives(real: types.Float, features: str) -> dict[str, Any]:
         "claim": lambda _, p, old, new: _typed(types.boolean(ints, index, index), _claim),
         "publish": lambda _, p, value: _typed(none(ints, index), _publish),
         "observe": lambda _, p: _typed(index(ints), lambda b, p: b.load_atomic(p, "acquire", 8)),
+        "keep_rolled": lambda _: _typed(none(), _keep_rolled),
         "pause": lambda _: _typed(none(), _pause),
     }
     return {name: intrinsic(typer) for name, typer in typers.items()} | {
@@ -298,6 +305,8 @@ def primitives(real: types.Float, features: str) -> dict[str, Any]:
         "widen": _converter(line, wide, ir.IRBuilder.fpext),
         "as_singles": _cast(types.float32),
         "as_doubles": _cast(types.float64),
+        "as_ints": _cast(types.int64),
+        "as_bytes": _cast(types.uint8),
         "prange": prange,
         "DOUBLE": real == types.float64,
         "LANES": lanes,

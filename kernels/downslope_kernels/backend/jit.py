@@ -44,6 +44,14 @@ class _Deferred(JITCodeLibrary):
     it. This leaves that work to the entry, which does it once.
     """
 
+    def add_ir_module(self, module: Any) -> None:
+        # Only @inline is inlined. Anything else would crowd a tile out of its registers.
+        for function in module.functions:
+            ours = function.blocks and "downslope_kernels" in function.name
+            if ours and "alwaysinline" not in function.attributes:
+                function.attributes.add("noinline")
+        super().add_ir_module(module)
+
     def _optimize_final_module(self) -> None:
         pass
 

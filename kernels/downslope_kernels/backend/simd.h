@@ -93,6 +93,7 @@ template <class T, int Count> struct Vector {
   friend INLINE Vector root(Vector a) MAP(register_root<T>(a.part[i]))
   friend INLINE Vector where_less(Vector a, Vector b, Vector then, Vector otherwise)
       MAP(a.part[i] < b.part[i] ? then.part[i] : otherwise.part[i])
+  friend INLINE Vector zero_like(Vector) { return T(0); }
   friend INLINE int64_t lanes(Vector) { return Count; }
   static INLINE Vector read(const T *numbers) MAP(((const Stored *)numbers)[i])
   static INLINE Vector read_first(const T *numbers, int64_t count)
@@ -216,9 +217,12 @@ INLINE void transpose_square(Real *target, int64_t target_step, Real *source, in
     }
 }
 
+INLINE void keep_rolled() { asm volatile(""); }
 INLINE bool is_null(void *pointer) { return !pointer; }
 INLINE float *as_singles(void *pointer) { return (float *)pointer; }
 INLINE double *as_doubles(void *pointer) { return (double *)pointer; }
+INLINE int64_t *as_ints(void *pointer) { return (int64_t *)pointer; }
+INLINE uint8_t *as_bytes(void *pointer) { return (uint8_t *)pointer; }
 #define prefetch(pointer, offset) __builtin_prefetch((pointer) + (offset), 0, 2)
 
 INLINE bool claim(int64_t *cell, int64_t expected, int64_t value) {

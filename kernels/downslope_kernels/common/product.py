@@ -6,7 +6,8 @@ result among tiles or threads gives equal bits.
 
 from typing import NamedTuple
 
-from downslope_kernels.common.activations import IDENTITY, RELU, activate, apply_slope
+from downslope_kernels.common.activations import RELU, activate, apply_slope
+from downslope_kernels.common.lookahead import Upcoming, ask_for, some_of
 from downslope_kernels.common.matrix import Matrix, columns_of, padded, row_at, rows_of
 from downslope_kernels.common.updates import Step, no_step, update
 from downslope_kernels.dialect import (
@@ -15,11 +16,13 @@ from downslope_kernels.dialect import (
     Floats,
     Lanes,
     Line,
+    as_bytes,
+    as_ints,
     at,
     fma,
     inline,
+    keep_rolled,
     kernel,
-    lanes,
     line_of,
     load,
     load_like,
@@ -30,6 +33,7 @@ from downslope_kernels.dialect import (
     transpose_square,
     triple_of,
     where_less,
+    zero_like,
 )
 
 # What happens to the product on its way to memory. Combine them with |.
@@ -53,12 +57,14 @@ class Finish(NamedTuple):
     activation: int
     extra: Matrix
     step: Step
+    upcoming: Upcoming  # asked for a few at a time, between tiles
 
 
 @inline
-def simply(how: int, c: Matrix) -> Finish:
-    """A finish that needs no second matrix."""
-    return Finish(how, IDENTITY, c, no_step())
+def simply(how: int, activation: int, extra: Matrix) -> Finish:
+    """A finish with no update, and nothing to ask for."""
+    nothing: Upcoming = Upcoming(as_bytes(extra.data), 0, as_ints(extra.data), 0)
+    return Finish(how, activation, extra, no_step(), nothing)
 
 
 @kernel
@@ -100,7 +106,8 @@ def multiply_tile(
     t3: Lanes = start
     t4: Lanes = start
     t5: Lanes = start
-    for p in range(a.columns):
+    for p in range(max(a.columns, 1)):  # a way round the loop would cost four registers
+        keep_rolled()
         row: Lanes = load_like(start, b.data, p * b.row_step)
         column: Floats = at(a.data, p * a.column_step)
         t0 = fma(column[0], row, t0)
@@ -134,19 +141,23 @@ def tile_height(rows_left: int) -> int:
 
 
 @kernel
-def multiply_strip(zero: Lanes, c: Matrix, a: Matrix, b: Matrix, finish: Finish) -> None:
-    """c = a @ b for a c as wide as `zero`. Each tile is finished while it is in the L1 cache."""
+def multiply_strip(like: Lanes, c: Matrix, a: Matrix, b: Matrix, finish: Finish) -> None:
+    """c = a @ b for a c as wide as `like`. Each tile is finished while it is in the L1 cache."""
     later: int = UPDATE if finish.activation == RELU else UPDATE | ACTIVATE | SLOPE
     now: int = finish.how & ~later
     later &= finish.how
     fleeting: bool = (finish.how & (UPDATE | ACCUMULATE)) == UPDATE
+    asked: int = 0
+    quota: int = finish.upcoming.rows * TILE_ROWS // a.rows + 1 if finish.upcoming.rows > 0 else 0
     r: int = 0
     while r < a.rows:
+        ask_for(some_of(finish.upcoming, asked, quota))
+        asked += quota
         height: int = tile_height(a.rows - r)
         out: Matrix = rows_of(c, 0 if fleeting else r, height)
         left: Matrix = rows_of(a, r, height)
         extra: Matrix = rows_of(finish.extra, r, height)
-        start: Lanes = load_like(zero, finish.extra.data, 0) if now & BIAS else zero
+        start: Lanes = load_like(like, finish.extra.data, 0) if now & BIAS else zero_like(like)
         if height == 6:
             multiply_tile(start, 6, out, left, b, now, extra)
         elif height == 4:
@@ -184,10 +195,13 @@ def multiply_by_dots(c: Matrix, a: Matrix, b: Matrix, finish: Finish) -> None:
 @kernel
 def multiply(c: Matrix, a: Matrix, b: Matrix, finish: Finish, panel: Floats) -> None:
     """c = a @ b, finished as `finish` says. Either factor may be a transposed view."""
+    if c.rows == 0:
+        return
     if finish.how & DOTS:
         multiply_by_dots(c, a, b, finish)
         return
-    for p in range(0, max(a.columns, 1), DEPTH):
+    upcoming: Upcoming = finish.upcoming
+    for p in range(0, a.columns, DEPTH):
         how: int = finish.how if p + DEPTH >= a.columns else finish.how & (ACCUMULATE | BIAS)
         if p > 0:
             how = how & ~BIAS | ACCUMULATE
@@ -202,7 +216,12 @@ def multiply(c: Matrix, a: Matrix, b: Matrix, finish: Finish, panel: Floats) -> 
             if b.column_step != 1 or (b.row_step > PACK_LINES * LANES and a.rows >= PACK_ROWS):
                 right = pack(panel, right)
             extra: Matrix = columns_of(finish.extra, j, lines * LANES)
-            strip: Finish = Finish(how, finish.activation, extra, finish.step)
+            due: int = 0  # the last pass shares the upcoming rows among its strips
+            if upcoming.rows > 0 and p + DEPTH >= a.columns:
+                due = upcoming.rows * out.columns // (c.columns - j)
+            soon: Upcoming = some_of(upcoming, 0, due)
+            upcoming = some_of(upcoming, due, upcoming.rows)
+            strip: Finish = Finish(how, finish.activation, extra, finish.step, soon)
             if STRIP_LINES == 1 or lines == 1:
                 multiply_strip(line_of(0.0), out, left, right, strip)
             elif lines == 2:

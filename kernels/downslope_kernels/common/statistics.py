@@ -3,6 +3,7 @@
 from downslope_kernels.common.elementary import magnitude
 from downslope_kernels.common.matrix import Span, padded, share
 from downslope_kernels.common.table import (
+    RUN,
     Table,
     cell_at,
     dense_cells,
@@ -32,8 +33,6 @@ SQUARES = 1
 REACH = 2
 STORED = 3
 SUMS = 4
-
-RUN = 8  # rows added up in registers
 
 
 @inline

@@ -3,10 +3,10 @@
 from typing import NamedTuple
 
 from downslope_kernels.common.examples import row_number
+from downslope_kernels.common.lookahead import Upcoming
 from downslope_kernels.common.matrix import Matrix, row_at
 from downslope_kernels.dialect import (
     LANES,
-    LINE_BYTES,
     Bytes,
     Doubles,
     Floats,
@@ -16,20 +16,19 @@ from downslope_kernels.dialect import (
     Wide,
     as_doubles,
     as_singles,
-    fma,
+    at,
     inline,
     is_null,
     kernel,
     line_of,
     load_first,
     narrow,
-    prefetch,
     store,
     total,
     wide_of,
 )
 
-LOOK_AHEAD_BYTES = 4096  # shuffled rows are asked for this long before they are read
+RUN = 16  # rows that are read side by side, with their centres and scales in registers
 
 
 class Table(NamedTuple):
@@ -69,11 +68,10 @@ def dense_cells(table: Table, row: int, j: int) -> Wide:
 
 
 @inline
-def prefetch_row(table: Table, row: int) -> None:
-    size: int = table.columns * table.cell_bytes
-    for offset in range(0, size, LINE_BYTES):
-        prefetch(table.cells, row * size + offset)
-    prefetch(table.cells, row * size + size - 1)
+def upcoming_rows(table: Table, order: Ints, first: int, count: int) -> Upcoming:
+    """Rows that come in order need no help."""
+    rows: int = count if is_null(table.starts) and not is_null(order) else 0
+    return Upcoming(table.cells, table.columns * table.cell_bytes, at(order, first), rows)
 
 
 @kernel
@@ -96,16 +94,14 @@ def gather(out: Matrix, table: Table, order: Ints, first: int) -> float:
     if not is_null(table.starts):
         gather_sparse(out, table, order, first)
         return 0.0
-    ahead: int = 1 + LOOK_AHEAD_BYTES // (LINE_BYTES + table.columns * table.cell_bytes)
     probe: Line = line_of(0.0)
-    for r in range(out.rows):
-        if not is_null(order) and r + ahead < out.rows:
-            prefetch_row(table, order[first + r + ahead])
-        row: int = row_number(order, first + r)
-        row_probe: Line = line_of(0.0)
+    for top in range(0, out.rows, RUN):
         for j in range(0, table.columns, LANES):
-            cells: Line = narrow(standard_cells(table, dense_cells(table, row, j), j))
-            store(row_at(out, r), j, cells)
-            row_probe = fma(cells, 0.0, row_probe)
-        probe += row_probe
+            centre: Wide = load_first(table.scaling, j, table.columns - j)
+            factor: Wide = load_first(table.scaling, table.columns + j, table.columns - j)
+            for r in range(top, min(top + RUN, out.rows)):
+                cells: Wide = dense_cells(table, row_number(order, first + r), j)
+                line: Line = narrow((cells - centre) * factor)
+                store(row_at(out, r), j, line)
+                probe += line * 0.0
     return total(probe)

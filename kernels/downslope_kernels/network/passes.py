@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from downslope_kernels.common.activations import IDENTITY, activation_slope
+from downslope_kernels.common.lookahead import Upcoming, some_of
 from downslope_kernels.common.matrix import (
     Matrix,
     Span,
@@ -24,7 +25,7 @@ from downslope_kernels.common.product import (
     simply,
 )
 from downslope_kernels.common.randomness import random_bits
-from downslope_kernels.common.updates import Step, no_step, unpenalised
+from downslope_kernels.common.updates import Step, unpenalised
 from downslope_kernels.dialect import (
     LANES,
     Floats,
@@ -99,7 +100,7 @@ def forward(net: Network, block: Block, dropout: Dropout) -> Matrix:
     for i in range(1, net.depth):
         values: Matrix = level_in(block, net, i, VALUES)
         biases: Matrix = biases_in(net.theta, net, i)
-        finish: Finish = Finish(BIAS | ACTIVATE, field(net, i, ACTIVATION), biases, no_step())
+        finish: Finish = simply(BIAS | ACTIVATE, field(net, i, ACTIVATION), biases)
         multiply(values, below, weights_in(net.theta, net, i), finish, block.panel)
         if dropout.keep < 1.0:
             dropout_forward(values, net, i, dropout)
@@ -110,7 +111,7 @@ def forward(net: Network, block: Block, dropout: Dropout) -> Matrix:
             store(row_at(raw, o), j, line_of(biases_in(net.theta, net, net.depth).data[o]))
     how: int = ACCUMULATE | DOTS if raw.rows <= FEW else ACCUMULATE
     last: Matrix = weights_in(net.theta, net, net.depth)
-    multiply(raw, last, transposed(below), simply(how, raw), block.panel)
+    multiply(raw, last, transposed(below), simply(how, IDENTITY, raw), block.panel)
     return raw
 
 
@@ -124,7 +125,7 @@ def backward(net: Network, block: Block, dropout: Dropout, batch: int) -> None:
         values: Matrix = level_in(block, net, i, VALUES)
         slopes: Matrix = level_in(block, net, i, SLOPES)
         activation: int = IDENTITY if dropout.keep < 1.0 else field(net, i, ACTIVATION)
-        multiply(slopes, above, weights, Finish(how, activation, values, no_step()), block.panel)
+        multiply(slopes, above, weights, simply(how, activation, values), block.panel)
         if dropout.keep < 1.0:
             dropout_backward(slopes, values, net, i, dropout)
         above = slopes
@@ -148,6 +149,7 @@ def add_gradient(
     ones: Floats,
     how: int,
     step: Step,
+    upcoming: Upcoming,
     part: int,
     parts: int,
 ) -> None:
@@ -164,10 +166,13 @@ def add_gradient(
             right = slopes
         out: Matrix = part_of(weights_in(gradient, net, i), hidden, part, parts)
         theta: Matrix = part_of(weights_in(net.theta, net, i), hidden, part, parts)
-        multiply(out, left, right, Finish(how, IDENTITY, theta, step), block.panel)
+        multiply(out, left, right, Finish(how, IDENTITY, theta, step, upcoming), block.panel)
+        upcoming = some_of(upcoming, 0, 0)  # the first layer's work grows with the rows' size
 
         out = part_of(biases_in(gradient, net, i), False, part, parts)
         theta = part_of(biases_in(net.theta, net, i), False, part, parts)
-        finish: Finish = Finish(how if hidden else how | DOTS, IDENTITY, theta, unpenalised(step))
+        finish: Finish = Finish(
+            how if hidden else how | DOTS, IDENTITY, theta, unpenalised(step), upcoming
+        )
         left = Matrix(ones, 1, block.rows, 0, 1)
         multiply(out, left, part_of(slopes, False, part, parts), finish, block.panel)

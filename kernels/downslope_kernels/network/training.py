@@ -12,11 +12,12 @@ round is divided, and so the order of every sum:
 from typing import NamedTuple
 
 from downslope_kernels.common.examples import Examples, gather_targets
+from downslope_kernels.common.lookahead import Upcoming
 from downslope_kernels.common.losses import Loss, apply_loss
 from downslope_kernels.common.matrix import Matrix, Span, row_at, rows_of, share
 from downslope_kernels.common.product import ACCUMULATE, OVERWRITE, PANEL_LINES, UPDATE
 from downslope_kernels.common.schedules import Schedule, rate_at
-from downslope_kernels.common.table import Table, gather
+from downslope_kernels.common.table import Table, gather, upcoming_rows
 from downslope_kernels.common.team import NO_PART, Team, clear_board, next_part
 from downslope_kernels.common.updates import (
     NO_UPDATE,
@@ -95,8 +96,6 @@ def block_of(work: Work, first: int, rows: int, part: int) -> Block:
 @kernel
 def propagate(job: Job, block: Block, position: int, batch: int, tally: Doubles) -> None:
     """Find the block's losses, and its slopes at every level."""
-    if block.rows == 0:
-        return
     gather(level_in(block, job.net, 0, VALUES), job.table, job.examples.order, position)
     targets: Matrix = rows_of(outputs_in(block, job.net, SLOPES), 0, job.examples.width)
     weights: Floats = row_at(targets, targets.rows)
@@ -108,33 +107,46 @@ def propagate(job: Job, block: Block, position: int, batch: int, tally: Doubles)
 
 
 @inline
+def coming_after(job: Job, now: Round, rows: Span) -> Upcoming:
+    """The rows that will take the place of these in the next round."""
+    first: int = now.first + now.rows + rows.first
+    return upcoming_rows(
+        job.table, job.examples.order, first, min(rows.size, job.examples.size - first)
+    )
+
+
+@inline
 def split_rows(job: Job, now: Round, step: Step, part: int, parts: int) -> None:
     work: Work = job.work
-    mine: Span = share(work.shards, 1, part, parts)
     if work.shards == 1:
-        mine = Span(0, 1)
+        rows: Span = share(now.rows, LANES, part, parts)
+        block: Block = block_of(work, rows.first, rows.size, part)
+        if rows.size > 0:
+            propagate(job, block, now.first + rows.first, now.batch, at(work.tallies, rows.first))
+        return
+    shards: int = min(work.shards, now.rows)  # the last batch may be very short
+    mine: Span = share(shards, 1, part, parts)
     for shard in range(mine.first, mine.first + mine.size):
-        if work.shards == 1:
-            rows: Span = share(now.rows, LANES, part, parts)
-        else:
-            rows = share(now.rows, 1, shard, work.shards)
-        block: Block = block_of(work, rows.first if work.shards == 1 else 0, rows.size, part)
-        tally: Doubles = at(work.tallies, shard * work.capacity + block.first)
+        rows = share(now.rows, 1, shard, shards)
+        block = block_of(work, 0, rows.size, part)
+        tally: Doubles = at(work.tallies, shard * work.capacity)
         propagate(job, block, now.first + rows.first, now.batch, tally)
-        if work.shards > 1:
-            gradient: Floats = at(work.gradients, shard * work.span)
-            add_gradient(gradient, job.net, block, work.ones, now.how & ACCUMULATE, step, 0, 1)
+        gradient: Floats = at(work.gradients, shard * work.span)
+        upcoming: Upcoming = coming_after(job, now, rows)
+        add_gradient(
+            gradient, job.net, block, work.ones, now.how & ACCUMULATE, step, upcoming, 0, 1
+        )
 
 
 @kernel
-def merge_shards(parameters: Matrix, gradient: Matrix, work: Work, step: Step) -> None:
+def merge_shards(parameters: Matrix, gradient: Matrix, shards: int, span: int, step: Step) -> None:
     """Add the other shards' gradients to the first's, and take the step."""
     for r in range(gradient.rows):
         sums: Floats = row_at(gradient, r)
         for j in range(0, gradient.columns, LANES):
             g: Line = load(sums, j)
-            for shard in range(1, work.shards):
-                g += load(sums, shard * work.span + j)
+            for shard in range(1, shards):
+                g += load(sums, shard * span + j)
             store(sums, j, g)
     if step.rule != NO_UPDATE:
         update(parameters, gradient, step)
@@ -147,15 +159,17 @@ def split_parameters(job: Job, now: Round, step: Step, part: int, parts: int) ->
     if work.shards == 1:
         how: int = now.how & ACCUMULATE if step.rule == NO_UPDATE else now.how
         block: Block = block_of(work, 0, now.rows, part)
-        add_gradient(work.gradients, net, block, work.ones, how, step, part, parts)
+        upcoming: Upcoming = coming_after(job, now, share(now.rows, LANES, part, parts))
+        add_gradient(work.gradients, net, block, work.ones, how, step, upcoming, part, parts)
     elif now.how & UPDATE:
+        shards: int = min(work.shards, now.batch)
         for i in range(1, net.depth + 1):
             theta: Matrix = part_of(weights_in(net.theta, net, i), i < net.depth, part, parts)
             sums: Matrix = part_of(weights_in(work.gradients, net, i), i < net.depth, part, parts)
-            merge_shards(theta, sums, work, step)
+            merge_shards(theta, sums, shards, work.span, step)
             theta = part_of(biases_in(net.theta, net, i), False, part, parts)
             sums = part_of(biases_in(work.gradients, net, i), False, part, parts)
-            merge_shards(theta, sums, work, unpenalised(step))
+            merge_shards(theta, sums, shards, work.span, unpenalised(step))
 
 
 @kernel

@@ -1,0 +1,32 @@
+"""Shuffled rows come from main memory. Asking for them during arithmetic hides the wait."""
+
+from typing import NamedTuple
+
+from downslope_kernels.dialect import LINE_BYTES, Bytes, Ints, at, inline, prefetch
+
+MOST_BYTES = 4096  # of a row; the CPU follows a longer one by itself
+
+
+class Upcoming(NamedTuple):
+    """Rows of a dense table that will soon be read."""
+
+    cells: Bytes
+    row_bytes: int
+    order: Ints
+    rows: int
+
+
+@inline
+def some_of(upcoming: Upcoming, first: int, count: int) -> Upcoming:
+    rows: int = min(count, upcoming.rows - first)
+    return Upcoming(upcoming.cells, upcoming.row_bytes, at(upcoming.order, first), rows)
+
+
+@inline
+def ask_for(upcoming: Upcoming) -> None:
+    size: int = min(upcoming.row_bytes, MOST_BYTES)
+    for r in range(upcoming.rows):
+        start: int = upcoming.order[r] * upcoming.row_bytes
+        for offset in range(0, size, LINE_BYTES):
+            prefetch(upcoming.cells, start + offset)
+        prefetch(upcoming.cells, start + size - 1)
