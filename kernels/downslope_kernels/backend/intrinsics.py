@@ -232,7 +232,7 @@ def _transpose(line: Vector) -> Emit:
 
 def _prefetch(build: ir.IRBuilder, pointer: ir.Value, offset: ir.Value) -> None:
     address = build.bitcast(build.gep(pointer, [offset]), BYTE_POINTER)
-    _call(build, "llvm.prefetch.p0", ir.VoidType(), address, I32(0), I32(2), I32(1))
+    _call(build, "llvm.prefetch.p0", ir.VoidType(), address, I32(0), I32(3), I32(1))
 
 
 def _claim(build: ir.IRBuilder, *args: ir.Value) -> ir.Value:

@@ -27,6 +27,6 @@ def ask_for(upcoming: Upcoming) -> None:
     size: int = min(upcoming.row_bytes, MOST_BYTES)
     for r in range(upcoming.rows):
         start: int = upcoming.order[r] * upcoming.row_bytes
-        for offset in range(0, size, LINE_BYTES):
+        # One line more: rows are not aligned, and even a masked load waits for all that it spans.
+        for offset in range(0, size + LINE_BYTES, LINE_BYTES):
             prefetch(upcoming.cells, start + offset)
-        prefetch(upcoming.cells, start + size - 1)
