@@ -70,7 +70,7 @@ def test_loss_and_gradient(measure, contender, shape):
 
 @pytest.mark.parametrize("contender", CONTENDERS)
 def test_update(measure, contender, shape):
-    """Adam on one row at a time. The update is fused into the gradient, and is most of this work."""
+    """Adam on one row at a time. The update, fused into the gradient, is most of this work."""
     case = Case(shape, rows=200)
     if contender == "naive NumPy":
         adam = naive.Adam(case.weights + case.biases)

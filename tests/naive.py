@@ -3,6 +3,8 @@
 A network is a list of weights and a list of biases.
 """
 
+import itertools
+
 import numpy as np
 from scipy.special import expit, log_softmax, softmax, xlogy
 
@@ -85,6 +87,6 @@ class Adam:
 
 
 def random_parameters(widths, rng, dtype=np.float64):
-    shapes = list(zip(widths, widths[1:], strict=False))
+    shapes = list(itertools.pairwise(widths))
     weights = [(rng.normal(size=shape) / shape[0] ** 0.5).astype(dtype) for shape in shapes]
     return weights, [rng.normal(size=width).astype(dtype) / 2 for width in widths[1:]]

@@ -11,14 +11,13 @@ from typing import Annotated, Any, Self, TypeVar
 
 from numpy.typing import NDArray
 
-# Python passes C-ordered arrays, or NULL. A kernel sees bare pointers.
-Floats = Annotated[NDArray[Any], "the model's precision"]
-Singles = Annotated[NDArray[Any], "float32"]
-Doubles = Annotated[NDArray[Any], "float64"]
-Ints = Annotated[NDArray[Any], "int64"]
-Int32s = Annotated[NDArray[Any], "int32"]
-Bytes = Annotated[NDArray[Any], "any type"]
-NULL: Any = None
+# Python passes C-ordered arrays, or None for NULL. A kernel sees bare pointers.
+Floats = Annotated[Any, "the model's precision"]
+Singles = Annotated[Any, "float32"]
+Doubles = Annotated[Any, "float64"]
+Ints = Annotated[Any, "int64"]
+Int32s = Annotated[Any, "int32"]
+Bytes = Annotated[Any, "any type"]
 
 LINE_BYTES = 64
 

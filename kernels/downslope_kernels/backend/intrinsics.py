@@ -184,7 +184,9 @@ def _converter(source: Vector, target: Vector, convert: Emit) -> Any:
 
 
 def _load(vector: Vector) -> Emit:
-    return lambda build, *args: build.load(_address(build, *args[-2:], vector.llvm), align=4)
+    return lambda build, *args: build.load(
+        _address(build, args[-2], args[-1], vector.llvm), align=4
+    )
 
 
 def _store(build: ir.IRBuilder, pointer: ir.Value, offset: ir.Value, vector: ir.Value) -> None:

@@ -45,7 +45,7 @@ def clear_board(board: Ints, size: int) -> None:
 
 @kernel
 def next_part(team: Team, phase: int, last_part: int) -> int:
-    """Report `last_part` done and take another, or wait for the phase to end. Phases count from 1."""
+    """Report `last_part` done and take another, or wait out the phase. Phases count from 1."""
     if team.size == 1:
         return 0 if last_part == NO_PART else NO_PART
     if last_part != NO_PART:

@@ -88,7 +88,7 @@ class DescentEstimator(Estimator):
                 raise ValueError("y_val must have as many columns as y.")
             return sample, validation
         automatic = self.early_stopping == "auto"
-        wanted = by_default and sample.size >= HOLDOUT_ROWS or self.scoring is not None
+        wanted = (by_default and sample.size >= HOLDOUT_ROWS) or self.scoring is not None
         if not (wanted if automatic else self.early_stopping):
             return sample, None
         held = self._draw_holdout(sample, seed)
@@ -150,12 +150,9 @@ class DescentEstimator(Estimator):
         patience = float(
             (usual_epochs if planned else usual_patience) if patient else self.n_iter_no_change
         )
+        budget = usual_epochs if self.max_iter == "auto" else int(self.max_iter)
         return Plan(
-            epochs=1
-            if partial
-            else usual_epochs
-            if self.max_iter == "auto"
-            else int(self.max_iter),
+            epochs=1 if partial else budget,
             policy=policy,
             rate=rate,
             power=self.power_t,
@@ -189,7 +186,7 @@ class DescentEstimator(Estimator):
         return score
 
     def _tell_callback(self, epoch: Epoch) -> bool | None:
-        return self.callback and self.callback(self._as_it_stands(), epoch)  # type: ignore[return-value]
+        return self.callback and self.callback(self._as_it_stands(), epoch)
 
     def _as_it_stands(self) -> Any:
         """A fitted copy that holds the parameters of this moment in the descent."""

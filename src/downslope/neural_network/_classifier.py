@@ -87,7 +87,7 @@ class MLPClassifier(Classifier, MLP):
         return Objective.for_labels(kind, self.n_outputs_, smoothing)
 
     def _calibrate(self, trainer: Trainer) -> None:
-        """Undo the timidity that automatic smoothing taught, by a temperature (Guo et al., 2017)."""
+        """Undo the timidity that automatic smoothing taught by a temperature (Guo et al., 2017)."""
         validation = trainer.validation
         if (
             validation is None

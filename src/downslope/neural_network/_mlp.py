@@ -3,7 +3,7 @@
 import copy
 import numbers
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from sklearn.utils._param_validation import Interval, Options, StrOptions
@@ -85,7 +85,7 @@ class MLP(DescentEstimator):
             np.dtype,
         ],
     }
-    _lent: ClassVar[Any] = None  # the RawWeights, from when the user reads or sets them
+    _lent = cast(Any, None)  # the RawWeights, from when the user reads or sets them
 
     @fitting
     def fit(
@@ -119,9 +119,7 @@ class MLP(DescentEstimator):
         samples = self._hold_out(sample, given, progress.seed, holds_out)
         self._model = self._starting_model(sample, fresh, partial, progress.seed)
         self._lent = None
-        if (
-            not fresh and self._solver != self.solver
-        ):  # one solver's memory means nothing to another
+        if not fresh and self._solver != self.solver:  # one's memory means nothing to another
             self._model.network.state[1:] = 0.0
             progress = replace(progress, steps=0)
         self._solver: str = self.solver
@@ -250,7 +248,7 @@ class MLP(DescentEstimator):
     def _hidden_sizes(self) -> tuple[int, ...]:
         sizes = self.hidden_layer_sizes
         sizes = tuple(sizes) if np.iterable(sizes) else (sizes,)
-        if not all(isinstance(size, numbers.Integral) and size > 0 for size in sizes):
+        if not all(isinstance(size, numbers.Integral) and int(size) > 0 for size in sizes):
             raise ValueError(f"hidden_layer_sizes must be > 0 and whole, got {list(sizes)}.")
         return tuple(map(int, sizes))
 

@@ -55,7 +55,7 @@ class Model:
 
     def layers_for(self, inputs: Scaler, outputs: Scaler) -> list[Layer]:
         """In float64, the parameters that give this same function between other scalers."""
-        layers = [Layer(*(part.astype(np.float64) for part in l)) for l in self.network.layers]
+        layers = [Layer(w.astype(np.float64), b.astype(np.float64)) for w, b in self.network.layers]
         return rescaled(layers, (self.inputs, self.outputs), (inputs, outputs), self.exponential)
 
     def raw_layers(self) -> list[Layer]:

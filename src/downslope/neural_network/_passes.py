@@ -25,7 +25,7 @@ SHARD_ROWS, MOST_SHARDS = 256, 64
 BLOCK_ROWS, BLOCK_NUMBERS = 1024, 2**24
 PAGE_BYTES = 4096  # between threads' buffers, or each core's prefetcher steals the other's lines
 
-NO_DROPOUT = Dropout(1.0, None, 0, 0)  # type: ignore[arg-type]
+NO_DROPOUT = Dropout(1.0, None, 0, 0)
 
 
 def readable(model: Model, sample: Sample) -> tuple[Model, Sample]:

@@ -75,7 +75,7 @@ class MLPRegressor(Regressor, MLP):
         check_is_fitted(self)
         return "exp" if self._model.exponential else "identity"
 
-    _link: ClassVar[Any] = AFFINE
+    _link = AFFINE
 
     def _is_exponential(self) -> bool:
         return self.loss == "poisson"
