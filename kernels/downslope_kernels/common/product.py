@@ -9,7 +9,7 @@ from typing import NamedTuple
 from downslope_kernels.common.activations import RELU, activate, apply_slope
 from downslope_kernels.common.lookahead import Upcoming, ask_for, some_of
 from downslope_kernels.common.matrix import Matrix, columns_of, padded, row_at, rows_of
-from downslope_kernels.common.updates import Step, no_step, update
+from downslope_kernels.common.updates import Step, ask_for_state, no_step, update
 from downslope_kernels.dialect import (
     LANES,
     STRIP_LINES,
@@ -23,6 +23,7 @@ from downslope_kernels.dialect import (
     inline,
     keep_rolled,
     kernel,
+    lanes,
     line_of,
     load,
     load_like,
@@ -46,6 +47,7 @@ UPDATE = 16  # step the parameters `extra` along it; c is then only scratch spac
 DOTS = 32  # a has so few rows that packing a transposed b would not pay; both are zero-padded
 
 TILE_ROWS = 6
+FINISH_LINES = 24  # fewer would not repay the call, nor hide the wait for a root or a quotient
 DEPTH = 512  # terms summed per pass: a strip of b, at most 128 KB, then stays in the L2 cache
 PANEL_LINES = 4 * DEPTH  # the scratch space that holds such a strip
 PACK_LINES = 32  # rows of b further apart than this are slow to stream, so they are packed,
@@ -142,21 +144,24 @@ def tile_height(rows_left: int) -> int:
 
 @kernel
 def multiply_strip(like: Lanes, c: Matrix, a: Matrix, b: Matrix, finish: Finish) -> None:
-    """c = a @ b for a c as wide as `like`. Each tile is finished while it is in the L1 cache."""
+    """c = a @ b for a c as wide as `like`. Tiles are finished while they are in the L1 cache."""
     later: int = UPDATE if finish.activation == RELU else UPDATE | ACTIVATE | SLOPE
     now: int = finish.how & ~later
     later &= finish.how
     fleeting: bool = (finish.how & (UPDATE | ACCUMULATE)) == UPDATE
     asked: int = 0
     quota: int = finish.upcoming.rows * TILE_ROWS // a.rows + 1 if finish.upcoming.rows > 0 else 0
+    done: int = 0  # rows that are finished
     r: int = 0
     while r < a.rows:
         ask_for(some_of(finish.upcoming, asked, quota))
         asked += quota
         height: int = tile_height(a.rows - r)
-        out: Matrix = rows_of(c, 0 if fleeting else r, height)
+        out: Matrix = rows_of(c, r - done if fleeting else r, height)
         left: Matrix = rows_of(a, r, height)
         extra: Matrix = rows_of(finish.extra, r, height)
+        if later & UPDATE:
+            ask_for_state(extra, finish.step)
         start: Lanes = load_like(like, finish.extra.data, 0) if now & BIAS else zero_like(like)
         if height == 6:
             multiply_tile(start, 6, out, left, b, now, extra)
@@ -168,13 +173,17 @@ def multiply_strip(like: Lanes, c: Matrix, a: Matrix, b: Matrix, finish: Finish)
             multiply_tile(start, 2, out, left, b, now, extra)
         else:
             multiply_tile(start, 1, out, left, b, now, extra)
-        if later & UPDATE:
-            update(extra, out, finish.step)
-        elif later & ACTIVATE:
-            activate(out, finish.activation)
-        elif later & SLOPE:
-            apply_slope(out, extra, finish.activation)
         r += height
+        if later and (r == a.rows or (r - done) * lanes(like) >= FINISH_LINES * LANES):
+            out = rows_of(c, 0 if fleeting else done, r - done)
+            extra = rows_of(finish.extra, done, r - done)
+            if later & UPDATE:
+                update(extra, out, finish.step)
+            elif later & ACTIVATE:
+                activate(out, finish.activation)
+            else:
+                apply_slope(out, extra, finish.activation)
+            done = r
 
 
 @kernel

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from downslope_kernels.common.elementary import flushed, negligible
 from downslope_kernels.common.matrix import Matrix, row_at
-from downslope_kernels.dialect import LANES, Floats, Line, fma, inline, kernel, load, root, store
+from downslope_kernels.dialect import LANES, Floats, Line, fma, inline, kernel, load, prefetch, root, store
 
 NO_UPDATE = 0
 MOMENTUM = 1
@@ -78,6 +78,16 @@ def momentum_move(theta: Floats, j: int, g: Line, s: Step) -> Line:
     m: Line = flushed(fma(s.beta1, load(theta, j + s.span), -s.rate * g))
     store(theta, j + s.span, m)
     return fma(s.beta1, m, -s.rate * g) if s.rule == NESTEROV else m
+
+
+@inline
+def ask_for_state(parameters: Matrix, s: Step) -> None:
+    """Large layers' moments lie beyond the L2 cache. Ask while their gradient is being summed."""
+    for r in range(parameters.rows):
+        for j in range(0, parameters.columns, LANES):
+            prefetch(row_at(parameters, r), j)
+            prefetch(row_at(parameters, r), j + s.span)
+            prefetch(row_at(parameters, r), j + 2 * s.span)
 
 
 @kernel

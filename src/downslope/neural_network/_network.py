@@ -29,7 +29,7 @@ class Layer(NamedTuple):
 def skewed(count: int, precision: str) -> int:
     """A stride of whole Lines. At a power of two, all rows would fight over a few cache sets."""
     lines = -(-count // lanes(precision))
-    return (lines + (lines % 16 == 0)) * lanes(precision)
+    return (lines + (lines % 8 == 0)) * lanes(precision)
 
 
 class Shape:
