@@ -5,14 +5,39 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from downslope._config import config_context, show_config, warm_up
+    from downslope.linear_model import (
+        LinearRegression,
+        LogisticRegression,
+        Ridge,
+        SGDClassifier,
+        SGDRegressor,
+    )
     from downslope.neural_network import MLPClassifier, MLPRegressor
 
 __version__ = "0.1.0"
-__all__ = ["MLPClassifier", "MLPRegressor", "config_context", "show_config", "warm_up"]
+__all__ = [
+    "LinearRegression",
+    "LogisticRegression",
+    "MLPClassifier",
+    "MLPRegressor",
+    "Ridge",
+    "SGDClassifier",
+    "SGDRegressor",
+    "config_context",
+    "show_config",
+    "warm_up",
+]
 
 # Names load on first use, because scikit-learn takes a second to import.
 _HOMES = {
     "_config": ["config_context", "show_config", "warm_up"],
+    "linear_model": [
+        "LinearRegression",
+        "LogisticRegression",
+        "Ridge",
+        "SGDClassifier",
+        "SGDRegressor",
+    ],
     "neural_network": ["MLPClassifier", "MLPRegressor"],
 }
 

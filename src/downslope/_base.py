@@ -1,14 +1,17 @@
 """What every estimator shares: checked parameters, fits that are all or nothing, and reading."""
 
 import functools
+import numbers
 from collections.abc import Callable
 from typing import Any, ClassVar, TypeVar, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import compute_class_weight
+from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
+from downslope._config import config_context
 from downslope._data.rows import Rows, read_rows
 from downslope._data.sample import Sample
 from downslope._data.targets import distinct, encode, read_labels, read_numbers, read_weights
@@ -16,6 +19,15 @@ from downslope._memory import Array
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 IMMUTABLE = {str, int, float, bool, type(None)}
+
+AUTO = StrOptions({"auto"})
+COUNT = Interval(numbers.Integral, 1, None, closed="left")
+POSITIVE = Interval(numbers.Real, 0, None, closed="neither")
+NOT_NEGATIVE = Interval(numbers.Real, 0, None, closed="left")
+BELOW_ONE = Interval(numbers.Real, 0, 1, closed="left")
+FRACTION = Interval(numbers.Real, 0, 1, closed="both")
+CLASS_WEIGHT = [dict, StrOptions({"balanced"}), None]
+N_JOBS = [numbers.Integral, None]
 
 
 def fitting(method: Method) -> Method:
@@ -29,7 +41,10 @@ def fitting(method: Method) -> Method:
         self._check_parameters()
         before = dict(self.__dict__)
         try:
-            return method(self, *args, **kwargs)
+            if (before.get("n_jobs") or 0) < 1:
+                return method(self, *args, **kwargs)
+            with config_context(threads=before["n_jobs"]):
+                return method(self, *args, **kwargs)
         except BaseException:
             self.__dict__ = before
             raise

@@ -21,6 +21,12 @@ def round_up(count: int, grain: int) -> int:
     return -(-count // grain) * grain
 
 
+def skewed(count: int, precision: str) -> int:
+    """A stride of whole Lines. At a power of two, all rows would fight over a few cache sets."""
+    lines = -(-count // lanes(precision))
+    return (lines + (lines % 8 == 0)) * lanes(precision)
+
+
 def require_memory(size: float, purpose: str) -> None:
     """Refuse at once what the system would grant lazily and then kill the process for."""
     if size > SURELY_FITS:

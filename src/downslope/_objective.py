@@ -1,7 +1,7 @@
 """A loss on the scaled problem, and what it is worth in the user's units."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -19,6 +19,14 @@ REGRESSION_LOSSES = {
     "huber": losses.HUBER,
     "poisson": losses.POISSON,
 }
+HUBER_SHARE = 0.1  # of the target's standard deviation, which the outliers themselves inflate
+
+
+def huber_threshold(given: float | str, targets: Any) -> Any:
+    """`targets` are the Moments of y."""
+    if given != "auto":
+        return given
+    return HUBER_SHARE / Scaler.of(targets.mean, targets.spread).factor
 
 
 @dataclass(frozen=True)
@@ -88,7 +96,7 @@ class Judge:
     def score(self, raw: Array) -> float:
         """Accuracy or R², as the estimator's `score` would give."""
         targets = self._examples.targets
-        if self._loss.kind == losses.SOFTMAX:
+        if raw.shape[1] > targets.shape[1]:
             return float(self._mean(raw.argmax(1) == targets[:, 0]))
         if self._loss.kind > losses.POISSON:
             return float(self._mean(((raw > 0) == targets).all(1)))

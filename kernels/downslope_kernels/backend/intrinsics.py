@@ -290,6 +290,7 @@ def primitives(real: types.Float, features: str) -> dict[str, Any]:
         ),
         "at": lambda _, p, i: _typed(p(p, index), lambda build, p, i: build.gep(p, [i])),
         "is_null": lambda _, p: _typed(types.boolean(p), cgutils.is_null),
+        "null_doubles": lambda _: _constant(Pointer(types.float64)(), None),
         "prefetch": lambda _, p, i: _typed(none(p, index), _prefetch),
         "claim": lambda _, p, old, new: _typed(types.boolean(ints, index, index), _claim),
         "publish": lambda _, p, value: _typed(none(ints, index), _publish),

@@ -219,6 +219,7 @@ INLINE void transpose_square(Real *target, int64_t target_step, Real *source, in
 
 INLINE void keep_rolled() { asm volatile(""); }
 INLINE bool is_null(void *pointer) { return !pointer; }
+INLINE double *null_doubles() { return nullptr; }
 INLINE float *as_singles(void *pointer) { return (float *)pointer; }
 INLINE double *as_doubles(void *pointer) { return (double *)pointer; }
 INLINE int64_t *as_ints(void *pointer) { return (int64_t *)pointer; }

@@ -23,6 +23,13 @@ class Link(NamedTuple):
 
 
 @inline
+def result_width(kind: int, outputs: int) -> int:
+    if kind == CHOICE:
+        return 1
+    return max(outputs, 2) if kind == DISTRIBUTION else outputs
+
+
+@inline
 def transform(raw: Matrix, j: int, kind: int) -> None:
     """Do the part of the link that needs vectors. A lone output has a spare row below it."""
     top: Line = largest(raw, j)

@@ -43,6 +43,7 @@ HUBER = 2
 POISSON = 3  # half the deviance, of a mean exp(raw)
 LOGISTIC = 4  # one yes-or-no label for each output
 SOFTMAX = 5  # one target: the number of the class
+HINGE = 6  # labels as for LOGISTIC
 
 # The columns of `Loss.outputs`.
 THRESHOLD = 0  # Huber's
@@ -81,6 +82,8 @@ def loss_at(kind: int, raw: Line, target: Line, threshold: float) -> Line:
     if kind == POISSON:
         mean: Line = poisson_mean(raw) * (1.0 + at_least(raw - poisson_cap(), 0.0))
         return fma(target, log(at_least(target, negligible())) - raw, mean - target)
+    if kind == HINGE:
+        return at_least(fma(1.0 - 2.0 * target, raw, 1.0), 0.0)
     # Written from the side on which nothing cancels.
     likely: Line = where_less(raw, 0.0, 0.0, 1.0)
     return fma(likely - target, raw, softplus(0.0 - magnitude(raw)))
@@ -96,6 +99,8 @@ def slope_at(kind: int, raw: Line, target: Line, threshold: float) -> Line:
         return clip(raw - target, -threshold, threshold)
     if kind == POISSON:
         return poisson_mean(raw) - target
+    if kind == HINGE:
+        return where_less((2.0 * target - 1.0) * raw, 1.0, 1.0 - 2.0 * target, 0.0)
     unlikely: Line = sigmoid(0.0 - magnitude(raw))
     return where_less(raw, 0.0, unlikely - target, (1.0 - target) - unlikely)
 
@@ -118,6 +123,14 @@ def largest(raw: Matrix, j: int) -> Line:
 def label_share(label: Line, o: int, smoothing: float, classes: int) -> Line:
     spread: float = smoothing / classes
     return where_less(magnitude(label - float(o)), 0.5, 1.0 - smoothing + spread, spread)
+
+
+@inline
+def target_of(targets: Matrix, o: int, j: int, outputs: int) -> Line:
+    """One target for several outputs is the number of a class, and each stands against the rest."""
+    if targets.rows < outputs:
+        return label_share(load(targets.data, j), o, 0.0, outputs)
+    return load(row_at(targets, o), j)
 
 
 @inline
@@ -153,7 +166,8 @@ def apply_loss(
         else:
             for o in range(raw.rows):
                 z: Line = load(row_at(raw, o), j)
-                y: Line = fma(load(row_at(targets, o), j), 1.0 - loss.smoothing, loss.smoothing / 2)
+                y: Line = target_of(targets, o, j, raw.rows)
+                y = fma(y, 1.0 - loss.smoothing, loss.smoothing / 2)
                 threshold: float = loss.outputs[o * OUTPUT_FIELDS + THRESHOLD]
                 value = weighted(loss_at(loss.kind, z, y, threshold), weight)
                 sums += widen(value) * loss.outputs[o * OUTPUT_FIELDS + UNIT]

@@ -7,6 +7,8 @@ from downslope_kernels.dialect import inline
 
 CONSTANT = 0
 COSINE = 1
+LINEAR = 2
+INVERSE = 3  # rate / (1 + step / horizon) ** power
 
 
 class Schedule(NamedTuple):
@@ -14,7 +16,8 @@ class Schedule(NamedTuple):
     rate: float  # at its peak
     start: int  # the step at which it begins
     warm_up: int  # steps over which it rises to that peak
-    horizon: int  # steps after which a falling shape has reached zero
+    horizon: int  # steps after which COSINE or LINEAR has reached zero
+    power: float = 0.0
 
 
 @inline
@@ -23,7 +26,11 @@ def rate_at(schedule: Schedule, step: int) -> float:
     step -= schedule.start
     if step < schedule.warm_up:
         return schedule.rate * (step + 1.0) / schedule.warm_up
+    if schedule.shape == CONSTANT:
+        return schedule.rate
+    done: float = float(step - schedule.warm_up) / (schedule.horizon - schedule.warm_up)
     if schedule.shape == COSINE:
-        done: float = float(step - schedule.warm_up) / (schedule.horizon - schedule.warm_up)
         return schedule.rate * 0.5 * (1.0 + cos(3.141592653589793 * done))
-    return schedule.rate
+    if schedule.shape == LINEAR:
+        return schedule.rate * (1.0 - done)
+    return float(schedule.rate / (1.0 + done) ** schedule.power)

@@ -61,10 +61,15 @@ def standard_cells(table: Table, cells: Wide, j: int) -> Wide:
 
 
 @inline
-def dense_cells(table: Table, row: int, j: int) -> Wide:
+def cells_at(table: Table, offset: int, count: int) -> Wide:
     if table.cell_bytes == 8:
-        return load_first(as_doubles(table.cells), row * table.columns + j, table.columns - j)
-    return load_first(as_singles(table.cells), row * table.columns + j, table.columns - j)
+        return load_first(as_doubles(table.cells), offset, count)
+    return load_first(as_singles(table.cells), offset, count)
+
+
+@inline
+def dense_cells(table: Table, row: int, j: int) -> Wide:
+    return cells_at(table, row * table.columns + j, table.columns - j)
 
 
 @inline

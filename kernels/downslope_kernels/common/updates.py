@@ -13,7 +13,18 @@ from typing import NamedTuple
 
 from downslope_kernels.common.elementary import flushed, negligible
 from downslope_kernels.common.matrix import Matrix, row_at
-from downslope_kernels.dialect import LANES, Floats, Line, fma, inline, kernel, load, prefetch, root, store
+from downslope_kernels.dialect import (
+    LANES,
+    Floats,
+    Line,
+    fma,
+    inline,
+    kernel,
+    load,
+    prefetch,
+    root,
+    store,
+)
 
 NO_UPDATE = 0
 MOMENTUM = 1

@@ -38,6 +38,19 @@ class Sample:
     def weight(self) -> float:
         return self.size if self.weights is None else float(self.pick(self.weights).sum())
 
+    @property
+    def given_weight(self) -> float:
+        """The sum of the weights, in the user's units."""
+        return self.weight * self.weight_unit
+
+    @property
+    def heaviest(self) -> int:
+        return 0 if self.weights is None else int(self.weights.argmax())
+
+    def class_totals(self) -> Array:
+        weights = None if self.weights is None else self.pick(self.weights)
+        return np.bincount(self.pick(self.targets)[:, 0].astype(np.intp), weights)
+
     def pick(self, values: Array) -> Array:
         return values if self.picked is None else values[self.picked]
 

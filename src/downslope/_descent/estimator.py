@@ -12,17 +12,12 @@ from sklearn.metrics import get_scorer, get_scorer_names
 from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval, StrOptions
 
-from downslope._base import Estimator
+from downslope._base import AUTO, BELOW_ONE, COUNT, NOT_NEGATIVE, Estimator
 from downslope._data.sample import Sample
+from downslope._data.scaling import Moments
 from downslope._descent.plan import Epoch, Plan, Progress
 from downslope._descent.rates import PLANNED
 from downslope._descent.watch import Watch
-
-AUTO = StrOptions({"auto"})
-COUNT = Interval(numbers.Integral, 1, None, closed="left")
-POSITIVE = Interval(numbers.Real, 0, None, closed="neither")
-NOT_NEGATIVE = Interval(numbers.Real, 0, None, closed="left")
-BELOW_ONE = Interval(numbers.Real, 0, 1, closed="left")
 
 HOLDOUT_ROWS = 100  # with fewer, a tenth of them says too little to pick an epoch by
 PATIENT_EPOCHS, PATIENT_STEPS = 10, 200
@@ -74,6 +69,19 @@ class DescentEstimator(Estimator):
             return Progress(int(seed))
         # A new fit may bring other data, whose loss cannot be compared with the old.
         return self._progress if partial else replace(self._progress, lowest=math.inf, stale=0)
+
+    def _target_moments(self, sample: Sample) -> Moments | None:
+        return None if is_classifier(self) else sample.target_moments()
+
+    def _learn_moments(self, moments: tuple[Moments, Moments | None], fresh: bool) -> None:
+        """Those of the columns and the targets, over all the rows that have been seen."""
+        if not fresh:
+            columns, targets = self._moments
+            moments = (
+                columns.merged(moments[0]),
+                targets and moments[1] and targets.merged(moments[1]),
+            )
+        self._moments: tuple[Moments, Moments | None] = moments
 
     def _hold_out(
         self, sample: Sample, given: tuple[Any, Any, Any], seed: int, by_default: bool

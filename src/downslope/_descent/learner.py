@@ -49,6 +49,10 @@ class Learner(ABC):
     @abstractmethod
     def largest_gradient(self) -> float: ...
 
+    def is_near_optimum(self) -> bool:
+        """Whether that is known, whatever the loss curve suggests."""
+        return False
+
     def order_for(self, progress: Progress) -> Array | None:
         """It depends on the seed and the epoch alone, so that instalments equal one long fit."""
         if self._order is None:

@@ -71,7 +71,8 @@ def _run_epochs(learner: Learner, plan: Plan, progress: Progress) -> Watch:
     last_loss = learner.spot_loss()
     if not (last_loss < RUINED * baseline and np.isfinite(learner.theta).all()):
         raise DivergedError(f"by its end: the loss went from {first_loss:.3g} to {last_loss:.3g}")
-    if plan.warns and watch.reason == MAX_ITER and _is_unfinished(watch, strides, learner.unit):
+    ran_out = plan.warns and watch.reason == MAX_ITER
+    if ran_out and _is_unfinished(watch, strides, learner.unit) and not learner.is_near_optimum():
         warn_unfinished(plan.epochs)
     return watch
 

@@ -31,6 +31,7 @@ class Plan:
     verbose: bool
     scorer: Callable[[], float] | None
     callback: Callable[[Epoch], bool | None] | None
+    delay: int = 0  # the steps in a unit of "invscaling"'s time; 0 to count rows, once an epoch
 
 
 @dataclass

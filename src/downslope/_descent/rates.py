@@ -5,7 +5,7 @@ from downslope_kernels.common import schedules
 from downslope_kernels.common.schedules import Schedule, rate_at
 
 # These reach zero at the end of the budget, so they need to know it.
-PLANNED = {"cosine": schedules.COSINE}
+PLANNED = {"cosine": schedules.COSINE, "linear": schedules.LINEAR}
 ADAPTIVE_FACTOR, ADAPTIVE_FLOOR = 5.0, 1e-6  # as in scikit-learn
 
 
@@ -27,6 +27,8 @@ class Rates:
             return self._planned
         plan, progress = self._plan, self._progress
         rate = plan.rate * progress.slowdown
+        if plan.policy == "invscaling" and plan.delay:
+            return Schedule(schedules.INVERSE, rate, 0, 0, plan.delay, plan.power)
         if plan.policy == "invscaling":
             rate /= (progress.rows + 1) ** plan.power
         return Schedule(schedules.CONSTANT, rate, 0, plan.warm_up, 0)

@@ -1,7 +1,8 @@
 """The curves of a fit, and the rules that read them: when to stop, and which epoch to keep."""
 
+import contextlib
 import math
-from typing import Any
+from collections.abc import Callable, Iterator
 
 from downslope._descent.learner import Learner
 from downslope._descent.plan import Epoch, Plan, Progress
@@ -13,6 +14,23 @@ VALIDATION_PLATEAU = "validation_plateau"
 CALLBACK = "callback"
 
 
+@contextlib.contextmanager
+def progress_bar(verbose: bool, epochs: int | None) -> Iterator[Callable[..., None]]:
+    """Gives a function to call after each epoch, with its loss and perhaps its validation loss."""
+    if not verbose:
+        yield lambda *losses: None
+        return
+    from tqdm.auto import tqdm
+
+    def show(*losses: float | None) -> None:
+        named = zip(("loss", "validation"), losses, strict=False)
+        bar.set_postfix({name: f"{x:.4g}" for name, x in named if x is not None}, refresh=False)
+        bar.update()
+
+    with tqdm(total=epochs, unit="epoch") as bar:
+        yield show
+
+
 class Watch:
     """Use it in a `with` block, which holds the progress bar and restores the best epoch."""
 
@@ -22,18 +40,14 @@ class Watch:
         self.best: Epoch | None = None
         self.reason = MAX_ITER
         self._best_value, self._best_theta = math.inf, learner.theta
-        self._bar: Any = None
+        self._bar = progress_bar(plan.verbose, plan.epochs)
 
     def __enter__(self) -> "Watch":
-        if self._plan.verbose:
-            from tqdm.auto import tqdm
-
-            self._bar = tqdm(total=self._plan.epochs, unit="epoch")
+        self._show = self._bar.__enter__()
         return self
 
     def __exit__(self, *error: object) -> None:
-        if self._bar is not None:
-            self._bar.close()
+        self._bar.__exit__(None, None, None)
         if self.best is not None:
             self._learner.theta[:] = self._best_theta
 
@@ -54,16 +68,9 @@ class Watch:
         progress = self.progress
         progress.stale = 0 if value < progress.lowest - plan.tol else progress.stale + 1
         progress.lowest = min(progress.lowest, value)
-        self._show(epoch)
+        self._show(loss, validation_loss)
         if plan.callback is not None and plan.callback(epoch):
             return CALLBACK
         if progress.stale > plan.patience:
             return VALIDATION_PLATEAU if plan.stops_early else LOSS_PLATEAU
         return None
-
-    def _show(self, epoch: Epoch) -> None:
-        if self._bar is not None:
-            shown = {"loss": epoch.loss, "validation": epoch.validation_loss}
-            known = {name: f"{loss:.4g}" for name, loss in shown.items() if loss is not None}
-            self._bar.set_postfix(known, refresh=False)
-            self._bar.update()

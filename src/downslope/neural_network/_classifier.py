@@ -3,14 +3,12 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.optimize import minimize_scalar
-from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from downslope._base import Classifier, fitting
+from downslope._base import AUTO, BELOW_ONE, CLASS_WEIGHT, Classifier, fitting
 from downslope._data.sample import Sample
 from downslope._data.scaling import Scaler
-from downslope._descent.estimator import AUTO, BELOW_ONE
 from downslope._memory import Array
 from downslope._objective import Objective
 from downslope.neural_network._mlp import MLP
@@ -45,7 +43,7 @@ class MLPClassifier(Classifier, MLP):
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **MLP._parameter_constraints,
-        "class_weight": [dict, StrOptions({"balanced"}), None],
+        "class_weight": CLASS_WEIGHT,
         "label_smoothing": [AUTO, BELOW_ONE],
     }
     _takes_several_labels: ClassVar[bool] = True

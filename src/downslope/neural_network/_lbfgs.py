@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 from scipy.optimize import minimize
-from threadpoolctl import threadpool_limits
 
+from downslope._blas import serial_blas
 from downslope._descent.loop import warn_unfinished
 from downslope._descent.plan import Plan, Progress
 from downslope._descent.watch import LOSS_PLATEAU, MAX_ITER, SMALL_GRADIENT, Watch
@@ -36,8 +36,7 @@ def run_lbfgs(
             raise StopIteration
 
     options = {"maxiter": plan.epochs, "maxfun": max_fun, "gtol": plan.tol}
-    # BLAS threads would spin against ours between the kernel calls.
-    with threadpool_limits(1, "blas"), Watch(trainer, plan, progress) as watch:
+    with serial_blas(), Watch(trainer, plan, progress) as watch:
         start = shape.unpadded(trainer.theta)
         result = minimize(
             objective, start, method="L-BFGS-B", jac=True, callback=after_iteration, options=options

@@ -9,18 +9,11 @@ import numpy as np
 from sklearn.utils._param_validation import Interval, Options, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
-from downslope._base import fitting
+from downslope._base import AUTO, BELOW_ONE, COUNT, FRACTION, NOT_NEGATIVE, POSITIVE, fitting
 from downslope._data.rows import is_plain, is_unnamed_table
 from downslope._data.sample import Sample
-from downslope._data.scaling import Moments, Scaler
-from downslope._descent.estimator import (
-    AUTO,
-    BELOW_ONE,
-    COUNT,
-    NOT_NEGATIVE,
-    POSITIVE,
-    DescentEstimator,
-)
+from downslope._data.scaling import Scaler
+from downslope._descent.estimator import DescentEstimator
 from downslope._descent.loop import descend
 from downslope._descent.plan import Progress
 from downslope._descent.watch import Watch
@@ -42,8 +35,6 @@ RATES = {("adam", True): 0.01, ("adam", False): 0.002, ("sgd", True): 0.05, ("sg
 WARM_UP, WEIGHT_DECAY = 0.05, 0.1
 # The statistics of fewer rows are wild, and weights drawn for them would cripple a whole stream.
 SETTLING_ROWS = 16
-
-FRACTION = Interval(numbers.Real, 0, 1, closed="both")
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -211,7 +202,7 @@ class MLP(DescentEstimator):
         if precision not in ("float32", "float64"):
             raise ValueError(f"dtype must be 'float32' or 'float64', not {self.dtype!r}.")
         if fresh:
-            self._moments = moments
+            self._learn_moments(moments, fresh)
             network = Network(widths, self.activation, precision)
             model = Model(network, *self._scalers(widths), self._is_exponential())
             self._set_by_user = self._lent is not None and bool(self.warm_start or partial)
@@ -222,8 +213,7 @@ class MLP(DescentEstimator):
             return model
         old = self._current_model()
         self._refuse_other_shape(old, widths)
-        pairs = zip(self._moments, moments, strict=True)
-        self._moments = tuple(a and b and a.merged(b) for a, b in pairs)  # type: ignore[assignment]
+        self._learn_moments(moments, fresh)
         model, (inputs, outputs) = old.in_precision(precision), self._scalers(widths)
         if old.inputs.is_near(inputs) and old.outputs.is_near(outputs):
             return model
@@ -272,9 +262,6 @@ class MLP(DescentEstimator):
             if targets is not None:
                 layers[-1].weights[:, targets.spread == 0] = 0.0
                 layers[-1].biases[:] = 0.0
-
-    def _target_moments(self, sample: Sample) -> Moments | None:
-        return None
 
     def _is_exponential(self) -> bool:
         return False

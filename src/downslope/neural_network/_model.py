@@ -10,7 +10,7 @@ from downslope._memory import Array, aligned_zeros, lanes, require_memory
 from downslope.neural_network._network import Layer, Network
 from downslope_kernels.backend import FLOPS_PER_SECOND, run, threads_for
 from downslope_kernels.common import links
-from downslope_kernels.common.links import Link
+from downslope_kernels.common.links import Link, result_width
 from downslope_kernels.common.product import PANEL_LINES
 from downslope_kernels.network import layout
 from downslope_kernels.network.prediction import predict
@@ -27,8 +27,7 @@ class Model:
         self.exponential = exponential  # whether the network gives the target's logarithm
         shape, width = network.shape, network.shape.widths[-1]
         units = np.array([outputs.centre, 1.0 / outputs.factor])
-        widths = {links.DISTRIBUTION: max(width, 2), links.CHOICE: 1}
-        self._links = [Link(kind, widths.get(kind, width), units) for kind in range(links.KINDS)]
+        self._links = [Link(kind, result_width(kind, width), units) for kind in range(links.KINDS)]
         # Whole tiles and whole Lines of rows. Large weights must serve more rows for each visit.
         self._capacity = 48 if shape.size < 2**13 else 96 if shape.size < 2**17 else 384
         if shape.values_per_row > 2**14:

@@ -6,7 +6,15 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from downslope._memory import ITEM_BYTES, Array, aligned_zeros, lanes, require_memory, round_up
+from downslope._memory import (
+    ITEM_BYTES,
+    Array,
+    aligned_zeros,
+    lanes,
+    require_memory,
+    round_up,
+    skewed,
+)
 from downslope_kernels.common import activations
 from downslope_kernels.network import layout
 
@@ -24,12 +32,6 @@ PAGE_LINES = 64
 class Layer(NamedTuple):
     weights: Array  # (inputs, units)
     biases: Array
-
-
-def skewed(count: int, precision: str) -> int:
-    """A stride of whole Lines. At a power of two, all rows would fight over a few cache sets."""
-    lines = -(-count // lanes(precision))
-    return (lines + (lines % 8 == 0)) * lanes(precision)
 
 
 class Shape:

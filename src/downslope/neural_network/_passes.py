@@ -8,10 +8,17 @@ from downslope._data.rows import Rows
 from downslope._data.sample import Sample
 from downslope._data.scaling import Scaler
 from downslope._descent.pacing import pacer_for
-from downslope._memory import ITEM_BYTES, Array, aligned_zeros, lanes, require_memory, round_up
+from downslope._memory import (
+    ITEM_BYTES,
+    Array,
+    aligned_zeros,
+    lanes,
+    require_memory,
+    round_up,
+    skewed,
+)
 from downslope._objective import Objective
 from downslope.neural_network._model import Model
-from downslope.neural_network._network import skewed
 from downslope_kernels.backend import run
 from downslope_kernels.common.product import PANEL_LINES
 from downslope_kernels.common.schedules import CONSTANT, Schedule

@@ -5,16 +5,13 @@ from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from downslope._base import Regressor, fitting
+from downslope._base import AUTO, POSITIVE, Regressor, fitting
 from downslope._data.sample import Sample
-from downslope._data.scaling import Moments, Scaler
-from downslope._descent.estimator import AUTO, POSITIVE
+from downslope._data.scaling import Scaler
 from downslope._memory import Array
-from downslope._objective import REGRESSION_LOSSES, Objective
+from downslope._objective import REGRESSION_LOSSES, Objective, huber_threshold
 from downslope.neural_network._mlp import MLP
 from downslope_kernels.common.links import AFFINE, EXPONENTIAL
-
-HUBER_SHARE = 0.1  # of the target's standard deviation, which the outliers themselves inflate
 
 
 @dataclass(repr=False, eq=False)
@@ -88,17 +85,11 @@ class MLPRegressor(Regressor, MLP):
             self._link = EXPONENTIAL if self._is_exponential() else AFFINE
         return sample
 
-    def _target_moments(self, sample: Sample) -> Moments:
-        return sample.target_moments()
-
     def _output_width(self, sample: Sample) -> int:
         return int(sample.targets.shape[1])
 
     def _objective(self, *, calibrates: bool = False, outputs: Scaler | None = None) -> Objective:
-        threshold: Any = self.huber_delta
-        if threshold == "auto":
-            targets: Any = self._moments[1]
-            threshold = HUBER_SHARE / Scaler.of(targets.mean, targets.spread).factor
+        threshold = huber_threshold(self.huber_delta, self._moments[1])
         kind, scaler = REGRESSION_LOSSES[self.loss], outputs or self._model.outputs
         return Objective.for_numbers(kind, scaler, threshold, even=self.standardize and not outputs)
 

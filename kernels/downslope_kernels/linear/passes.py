@@ -1,0 +1,219 @@
+"""Predictions, and the loss with its gradient, a cache-sized block of rows at a time.
+
+One output is bound by memory, and is read row by row. Several go through the matrix product.
+"""
+
+from typing import NamedTuple
+
+from downslope_kernels.common.activations import IDENTITY
+from downslope_kernels.common.examples import Examples, gather_targets, row_number
+from downslope_kernels.common.links import Link, apply_link
+from downslope_kernels.common.losses import Loss, apply_loss
+from downslope_kernels.common.matrix import Matrix, Span, padded, row_at, share, transposed
+from downslope_kernels.common.product import ACCUMULATE, BIAS, PANEL_LINES, multiply, simply
+from downslope_kernels.common.table import Table, cell_at, gather
+from downslope_kernels.dialect import (
+    LANES,
+    Bytes,
+    Doubles,
+    Ints,
+    Line,
+    at,
+    entry,
+    fma,
+    inline,
+    is_null,
+    kernel,
+    load,
+    null_doubles,
+    prange,
+    store,
+)
+from downslope_kernels.linear.rows import add_row, bytes_ahead, row_dot
+from downslope_kernels.linear.slabs import Slabs, rows_in
+
+
+class Linear(NamedTuple):
+    coefs: Doubles  # (columns,) for one output, and otherwise (columns, padded outputs)
+    intercepts: Doubles  # padded too, if there are several
+    outputs: int
+
+
+class Scratch(NamedTuple):
+    numbers: Doubles
+    room: int  # for each thread
+    capacity: int  # rows in a block
+    stride: int  # between a block's rows of cells
+
+
+class Run(NamedTuple):
+    """A block of rows. Only several outputs need the last three fields."""
+
+    order: Ints
+    first: int
+    end: int  # of all the positions that this thread will visit
+    raw: Matrix  # (outputs, rows), with a spare row
+    targets: Doubles  # as much room again, for the targets and the weights
+    flipped: Matrix  # (rows, outputs)
+    panel: Doubles
+    cells: Matrix  # (rows, columns), if they are dense
+
+
+@inline
+def run_at(scratch: Scratch, outputs: int, columns: int, order: Ints, first: int, end: int) -> Run:
+    rows: int = min(scratch.capacity, end - first)
+    raw: Matrix = Matrix(scratch.numbers, outputs, rows, scratch.capacity, 1)
+    flipped: Matrix = Matrix(row_at(raw, 2 * outputs + 2), rows, outputs, padded(outputs), 1)
+    panel: Doubles = row_at(flipped, scratch.capacity)
+    cells: Matrix = Matrix(at(panel, PANEL_LINES * LANES), rows, columns, scratch.stride, 1)
+    return Run(order, first, end, raw, row_at(raw, outputs + 1), flipped, panel, cells)
+
+
+@inline
+def scratch_of(scratch: Scratch, thread: int) -> Scratch:
+    numbers: Doubles = at(scratch.numbers, thread * scratch.room)
+    return Scratch(numbers, scratch.room, scratch.capacity, scratch.stride)
+
+
+@inline
+def flip(target: Matrix, source: Matrix) -> None:
+    for r in range(target.rows):
+        for j in range(target.columns):
+            row_at(target, r)[j] = row_at(source, j)[r]
+
+
+@inline
+def next_run(table: Table, run: Run, r: int) -> Bytes:
+    return bytes_ahead(table, run.order, run.first + run.raw.row_step + r, run.end)
+
+
+@kernel
+def linear_forward(run: Run, model: Linear, table: Table) -> None:
+    if model.outputs == 1:
+        for r in range(run.raw.columns):
+            row: int = row_number(run.order, run.first + r)
+            dot: float = row_dot(table, row, model.coefs, next_run(table, run, r))
+            run.raw.data[r] = dot + model.intercepts[0]
+        return
+    coefs: Matrix = Matrix(model.coefs, table.columns, model.outputs, padded(model.outputs), 1)
+    if is_null(table.starts):
+        gather(run.cells, table, run.order, run.first)
+        intercepts: Matrix = Matrix(model.intercepts, 1, model.outputs, 0, 1)
+        multiply(run.flipped, run.cells, coefs, simply(BIAS, IDENTITY, intercepts), run.panel)
+    else:
+        for r in range(run.raw.columns):
+            row = row_number(run.order, run.first + r)
+            for o in range(0, model.outputs, LANES):
+                sums: Line = load(model.intercepts, o)
+                for k in range(table.starts[row], table.starts[row + 1]):
+                    sums = fma(cell_at(table, k), load(row_at(coefs, table.indices[k]), o), sums)
+                store(row_at(run.flipped, r), o, sums)
+    flip(run.raw, run.flipped)
+
+
+@kernel
+def linear_backward(run: Run, gradient: Linear, table: Table) -> None:
+    """Add to `gradient`, from the slopes in `run.raw`."""
+    for o in range(gradient.outputs):
+        whole: float = 0.0
+        for r in range(run.raw.columns):
+            whole += row_at(run.raw, o)[r]
+        gradient.intercepts[o] += whole
+    if gradient.outputs == 1:
+        for r in range(run.raw.columns):
+            row: int = row_number(run.order, run.first + r)
+            ahead: Bytes = next_run(table, run, r)
+            add_row(gradient.coefs, table, row, run.raw.data[r], null_doubles(), ahead)
+        return
+    flip(run.flipped, run.raw)
+    sums: Matrix = Matrix(gradient.coefs, table.columns, gradient.outputs, run.flipped.row_step, 1)
+    if is_null(table.starts):
+        cells: Matrix = transposed(run.cells)
+        multiply(sums, cells, run.flipped, simply(ACCUMULATE, IDENTITY, sums), run.panel)
+        return
+    for r in range(run.raw.columns):
+        row = row_number(run.order, run.first + r)
+        for o in range(0, gradient.outputs, LANES):
+            slopes: Line = load(row_at(run.flipped, r), o)
+            for k in range(table.starts[row], table.starts[row + 1]):
+                line: Doubles = at(row_at(sums, table.indices[k]), o)
+                store(line, 0, fma(cell_at(table, k), slopes, load(line, 0)))
+
+
+@kernel
+def predict_runs(
+    out: Doubles, model: Linear, table: Table, order: Ints, link: Link, scratch: Scratch, mine: Span
+) -> None:
+    probe: float = 0.0
+    end: int = mine.first + mine.size
+    for first in range(mine.first, end, scratch.capacity):
+        run: Run = run_at(scratch, model.outputs, table.columns, order, first, end)
+        linear_forward(run, model, table)
+        probe += apply_link(at(out, first * link.width), run.raw, link)
+    scratch.numbers[0] = probe
+
+
+@entry
+def predict_linear(
+    out: Doubles,
+    model: Linear,
+    table: Table,
+    order: Ints,
+    link: Link,
+    scratch: Scratch,
+    first: int,
+    last: int,
+    threads: int,
+) -> bool:
+    """Fill rows `first` to `last` of `out`, and say whether all that was met was finite."""
+    for thread in prange(threads):
+        mine: Span = share(last - first, LANES, thread, threads)
+        span: Span = Span(first + mine.first, mine.size)
+        predict_runs(out, model, table, order, link, scratch_of(scratch, thread), span)
+    probe: float = 0.0
+    for part in range(threads):
+        probe += scratch.numbers[part * scratch.room]
+    return probe == 0.0
+
+
+@kernel
+def add_slab(
+    sums: Doubles,
+    model: Linear,
+    table: Table,
+    examples: Examples,
+    loss: Loss,
+    scratch: Scratch,
+    slab: Span,
+) -> None:
+    intercepts: Doubles = at(sums, scratch.capacity)
+    gradient: Linear = Linear(at(intercepts, padded(model.outputs)), intercepts, model.outputs)
+    end: int = slab.first + slab.size
+    for first in range(slab.first, end, scratch.capacity):
+        run: Run = run_at(scratch, model.outputs, table.columns, examples.order, first, end)
+        targets: Matrix = Matrix(run.targets, examples.width, run.raw.columns, scratch.capacity, 1)
+        weights: Doubles = row_at(targets, targets.rows)
+        gather_targets(targets, weights, examples, first)
+        linear_forward(run, model, table)
+        apply_loss(sums, run.raw, targets, weights, 1.0, loss)
+        linear_backward(run, gradient, table)
+
+
+@entry
+def add_loss_and_gradient(
+    sums: Doubles,
+    model: Linear,
+    table: Table,
+    examples: Examples,
+    loss: Loss,
+    scratch: Scratch,
+    slabs: Slabs,
+    threads: int,
+) -> None:
+    """Each slab's sums hold a block's worth of losses, then the intercepts', then the coefs'."""
+    for thread in prange(threads):
+        mine: Span = share(slabs.number, 1, thread, threads)
+        for slab in range(mine.first, mine.first + mine.size):
+            out: Doubles = at(sums, slab * slabs.room)
+            own: Scratch = scratch_of(scratch, thread)
+            add_slab(out, model, table, examples, loss, own, rows_in(slabs, slab))

@@ -1,0 +1,91 @@
+"""One row of a table against one vector, straight from where the row lies."""
+
+from downslope_kernels.common.examples import row_number
+from downslope_kernels.common.table import Table, cell_at, cells_at
+from downslope_kernels.dialect import (
+    LANES,
+    Bytes,
+    Doubles,
+    Ints,
+    Line,
+    at,
+    fma,
+    inline,
+    is_null,
+    line_of,
+    load,
+    load_first,
+    narrow,
+    prefetch,
+    store,
+    total,
+)
+
+
+@inline
+def bytes_ahead(table: Table, order: Ints, position: int, last: int) -> Bytes:
+    """Where a later dense row starts. `row_dot` asks for half of it and `add_row` for the rest,
+    so that memory is busy during both."""
+    row: int = row_number(order, min(position, last - 1)) if is_null(table.starts) else 0
+    return at(table.cells, row * table.columns * table.cell_bytes)
+
+
+@inline
+def first_of(numbers: Doubles, j: int, count: int) -> Line:
+    return narrow(load_first(numbers, j, count))
+
+
+@inline
+def centred(table: Table, row: int, j: int, count: int) -> Line:
+    cells: Line = narrow(cells_at(table, row * table.columns + j, count))
+    return cells - first_of(table.scaling, j, count)
+
+
+@inline
+def row_dot(table: Table, row: int, vector: Doubles, ahead: Bytes) -> float:
+    if not is_null(table.starts):
+        result: float = 0.0
+        for k in range(table.starts[row], table.starts[row + 1]):
+            result += cell_at(table, k) * vector[table.indices[k]]
+        return result
+    whole: int = table.columns & -LANES
+    rest: int = table.columns - whole
+    products: Line = line_of(0.0)
+    if rest > 0:
+        products = centred(table, row, whole, rest) * first_of(vector, whole, rest)
+    for j in range(0, whole, LANES):
+        prefetch(ahead, j * table.cell_bytes >> 1)
+        products = fma(centred(table, row, j, LANES), load(vector, j), products)
+    prefetch(ahead, whole * table.cell_bytes >> 1)
+    return total(products)
+
+
+@inline
+def add_cells(vector: Doubles, j: int, cells: Line, scale: float, factors: Doubles) -> None:
+    times: Line = line_of(scale)
+    if not is_null(factors):  # one at a time, since a factor's square may overflow
+        cells = cells * load(factors, j)
+        times = times * load(factors, j)
+    store(vector, j, fma(cells, times, load(vector, j)))
+
+
+@inline
+def add_row(
+    vector: Doubles, table: Table, row: int, scale: float, factors: Doubles, ahead: Bytes
+) -> None:
+    """vector += row * scale * factors ** 2. Both are padded, and `factors` may be NULL."""
+    if not is_null(table.starts):
+        for k in range(table.starts[row], table.starts[row + 1]):
+            column: int = table.indices[k]
+            if is_null(factors):
+                vector[column] += cell_at(table, k) * scale
+            else:
+                vector[column] += cell_at(table, k) * factors[column] * (scale * factors[column])
+        return
+    whole: int = table.columns & -LANES
+    for j in range(0, whole, LANES):
+        prefetch(ahead, (table.columns + j) * table.cell_bytes >> 1)
+        add_cells(vector, j, centred(table, row, j, LANES), scale, factors)
+    prefetch(ahead, table.columns * table.cell_bytes - 1)
+    if whole < table.columns:
+        add_cells(vector, whole, centred(table, row, whole, table.columns - whole), scale, factors)

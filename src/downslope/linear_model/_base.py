@@ -1,0 +1,51 @@
+"""What every linear model does with its `coef_` and `intercept_`, which are plain attributes."""
+
+from typing import Any
+
+import numpy as np
+
+from downslope._base import Classifier, Estimator
+from downslope._data.rows import Rows
+from downslope._memory import Array
+from downslope.linear_model._forward import predict
+from downslope_kernels.common import links
+
+
+class LinearModel(Estimator):
+    coef_: Any
+    intercept_: Any
+
+    def _parameters(self, columns: int) -> tuple[Array, Array]:
+        """(outputs, columns) and (outputs,), checked, since the user may have set them."""
+        return checked(self.coef_, self.intercept_, columns, ("coef_", "intercept_"))
+
+    def _infer(self, X: Any, link: int) -> Array:
+        rows: Rows = self._rows_to_predict(X)
+        return predict(rows, *self._parameters(rows.columns), link)
+
+
+def checked(
+    coefs: Any, intercepts: Any, columns: int, names: tuple[str, str]
+) -> tuple[Array, Array]:
+    coefs, intercepts = np.asarray(coefs, np.float64), np.asarray(intercepts, np.float64).ravel()
+    if coefs.ndim not in (1, 2) or coefs.shape[-1] != columns or not coefs.size:
+        raise ValueError(f"{names[0]} has the shape {coefs.shape}, but X has {columns} features.")
+    coefs = coefs.reshape(-1, columns)
+    if len(intercepts) not in (1, len(coefs)):
+        raise ValueError(f"{names[1]} has {len(intercepts)} entries, for {len(coefs)} outputs.")
+    return coefs, intercepts if len(intercepts) == len(coefs) else intercepts.repeat(len(coefs))
+
+
+class LinearClassifier(Classifier, LinearModel):
+    def decision_function(self, X: Any) -> Array:
+        """Xw + b: (rows,) for two classes, in favour of the second, or else (rows, classes)."""
+        scores = self._infer(X, links.RAW)
+        return scores.ravel() if scores.shape[1] == 1 else scores
+
+    def predict(self, X: Any) -> Array:
+        """The likeliest class of each row."""
+        choices = self._infer(X, links.CHOICE)
+        return self.classes_[choices.ravel().astype(np.intp)]
+
+    def _outputs(self) -> int:
+        return len(self.classes_) if len(self.classes_) > 2 else 1

@@ -1,0 +1,146 @@
+"""Chooses each step, buying as much of the Hessian as has been paid for.
+
+L-BFGS corrects a first guess at the curvature. That guess is a Hessian, from a sample of the rows
+that doubles each time. A new one is taken once the passes since the last have cost as much, unless
+they are converging fast. So a narrow problem gets Newton's method, a very wide one is Hessian-free,
+and neither spends more than about half its time on the wrong thing.
+
+An L1 penalty gets proximal Newton steps if the whole Hessian is affordable, and otherwise L-BFGS
+within one orthant at a time (Andrew and Gao, 2007).
+"""
+
+import math
+from collections import deque
+
+import numpy as np
+from scipy.linalg.lapack import dpotrf, dpotrs
+
+from downslope._memory import Array, round_up
+from downslope.linear_model._design import Design
+from downslope.linear_model._forward import LINE
+from downslope.linear_model._penalty import Penalty
+from downslope_kernels.backend import run
+from downslope_kernels.common.losses import SOFTMAX, SQUARED, Loss
+from downslope_kernels.linear.coordinates import sweep_coordinates
+
+MEMORY = 12  # pairs of a move and the change in gradient that it brought
+LARGEST_HESSIAN = 5000  # parameters
+ROWS_PER_PARAMETER = 10  # in the first sample
+PYTHON_COST = 6e6  # of any pass, in the units of `row_cost`
+CREDIT, PROXIMAL_CREDIT = 4, 100  # the passes that a first Hessian may cost
+FAST = 0.03  # a step that promises this share of the one before needs no help
+JITTER = 1e-12  # of the diagonal; redundant columns leave the Hessian singular
+SWEEP_CELLS = 1e8
+
+
+class Curvature:
+    def __init__(self, design: Design, loss: Loss, penalty: Penalty) -> None:
+        self._design, self._kind, self._penalty = design, loss.kind, penalty
+        self._outputs = len(loss.outputs)
+        self._size = self._outputs * len(design.factors)
+        self._pairs: deque[tuple[Array, Array]] = deque(maxlen=MEMORY)
+        self._factor: Array | None = None
+        self._promise, self._is_fast = math.inf, False
+        self._pass_cost = design.pass_cost(self._outputs) + 3000 * self._size + PYTHON_COST
+        self._credit = CREDIT * self._pass_cost
+        self._row_cost = math.inf
+        if loss.kind != SQUARED and self._size <= LARGEST_HESSIAN:
+            self._row_cost = design.gram_cost(self._outputs)
+        self._rows = max(ROWS_PER_PARAMETER * self._size, int(self._pass_cost / self._row_cost / 4))
+        affordable = self._cost(design.size) <= PROXIMAL_CREDIT * self._pass_cost
+        self.is_proximal = affordable and not penalty.is_smooth
+
+    def _cost(self, rows: int) -> float:
+        return min(rows, self._design.size) * self._row_cost + (self._size + 1500) * self._size**2
+
+    def learn(self, move: Array, change: Array, promise: float) -> None:
+        self._pairs.append((move, change))
+        self._is_fast, self._promise = promise <= FAST * self._promise < math.inf, promise
+        self._credit += self._pass_cost
+
+    def moved(self, theta: Array, step: Array) -> Array:
+        new = theta + step
+        if not (self._penalty.is_smooth or self.is_proximal):
+            new[(new * theta < 0) & self._penalty.kinked] = 0.0
+        return new
+
+    def step(self, theta: Array, gradient: Array, slope: Array) -> Array:
+        if self.is_proximal:
+            return self._proximal_step(theta, gradient, 1e-3 * float(np.abs(slope).max()))
+        if not self._penalty.is_smooth:
+            held = (theta == 0) & self._penalty.kinked
+            free = ~(held & (slope == 0))
+            step = self._quasi_newton(slope, [(s * free, y * free) for s, y in self._pairs])
+            return np.where(held & (step * slope >= 0), 0.0, step)
+        cost = self._cost(self._rows)
+        if cost <= self._credit and (cost <= self._pass_cost / 4 or not self._is_fast):
+            self._factor = _cholesky(self._hessian(theta, self._rows))
+            self._rows, self._credit = min(2 * self._rows, self._design.size), 0.0
+            self._pairs.clear()
+        return self._quasi_newton(slope, list(self._pairs))
+
+    def _first_guess(self, vector: Array) -> Array:
+        if self._factor is None:
+            return vector
+        return np.asarray(dpotrs(self._factor, vector.ravel(), lower=1)[0]).reshape(vector.shape)
+
+    def _quasi_newton(self, slope: Array, pairs: list[tuple[Array, Array]]) -> Array:
+        """The two-loop recursion (Nocedal, 1980)."""
+        useful = [(s, y, dot) for s, y in pairs if (dot := float(np.vdot(s, y))) > 1e-300]
+        step, shares = -slope, []
+        for s, y, dot in reversed(useful):
+            shares.append(np.vdot(s, step) / dot)
+            step -= shares[-1] * y
+        step = self._first_guess(step)
+        if useful:
+            _, y, dot = useful[-1]
+            step *= dot / np.vdot(y, self._first_guess(y))
+        for s, y, dot in useful:
+            step += (shares.pop() - np.vdot(y, step) / dot) * s
+        return step
+
+    def _hessian(self, theta: Array, rows: int) -> Array:
+        blocks, penalty = self._design.hessian(theta, rows), self._penalty
+        diagonal = np.einsum("kjkj->kj", blocks)
+        if rows < self._design.size:  # a sample may all but miss a rare column or class
+            np.maximum(diagonal, 0.25 * np.median(diagonal, 1, keepdims=True), out=diagonal)
+            diagonal *= 1 + 0.01 * self._size / rows
+        diagonal += penalty.l2
+        if self._kind == SOFTMAX:  # adding the same to every class changes no probability
+            level = diagonal.mean(0) * (penalty.l1 == 0) / self._outputs
+            np.einsum("kjlj->klj", blocks)[...] += level
+        diagonal *= 1 + JITTER
+        diagonal[diagonal < 1e-200] = 1.0
+        return blocks.reshape(self._size, self._size)
+
+    def _proximal_step(self, theta: Array, gradient: Array, tol: float) -> Array:
+        hessian, size = np.ascontiguousarray(self._hessian(theta, self._design.size)), self._size
+        point, l1 = theta.flatten(), np.tile(self._penalty.l1, self._outputs)
+        slopes = np.zeros(round_up(size, LINE))
+        slopes[:size] = gradient.ravel()
+        sweeps = min(200, 1 + int(SWEEP_CELLS / size**2))
+        for _ in range(20):
+            if run(sweep_coordinates, "float64", point, slopes, hessian, l1, size, tol, sweeps, 1):
+                break
+            # Sweeps crawl along a valley. Solve with the signs held, and go as far as they hold.
+            free = np.flatnonzero((point != 0) | (l1 == 0))
+            factor, pull = (
+                _cholesky(hessian[np.ix_(free, free)]),
+                slopes[:size] + l1 * np.sign(point),
+            )
+            move = -dpotrs(factor, pull[free], lower=1)[0]
+            crosses = (l1[free] > 0) & (point[free] * move < 0)
+            move *= np.min(-point[free][crosses] / move[crosses], initial=1.0)
+            point[free] += move
+            slopes[:size] += move @ hessian[free]
+        return point.reshape(theta.shape) - theta
+
+
+def _cholesky(matrix: Array) -> Array:
+    """The lower factor, of a matrix that rounding may have left just short of positive."""
+    for jitter in 10.0 ** np.arange(-10, 3, 2):
+        factor, failed = dpotrf(matrix.T, lower=1)
+        if not failed:
+            return np.asarray(factor)
+        np.einsum("ii->i", matrix)[...] *= 1 + jitter
+    return np.eye(len(matrix))

@@ -1,0 +1,258 @@
+"""A sample as the linear solvers see it. Each method is one pass over the rows.
+
+A row of the design is (x - centre) * factor, and then a 1. Theta is (outputs, columns + 1), with
+the intercepts last. A factor of 0 takes a column out, and the intercept has a factor too.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from downslope._data.rows import CHUNK_CELLS, Rows
+from downslope._data.sample import Sample
+from downslope._data.scaling import Moments, Scaler
+from downslope._memory import Array, aligned_zeros, require_memory, round_up, skewed
+from downslope.linear_model._forward import (
+    CALL_COST,
+    LINE,
+    PAGE,
+    block_rows,
+    empty_result,
+    forward_into,
+    laid_out,
+    row_cost,
+    scratch_for,
+    unscaled,
+)
+from downslope_kernels.backend import run, threads_for
+from downslope_kernels.common import links
+from downslope_kernels.common.examples import Examples
+from downslope_kernels.common.losses import Loss
+from downslope_kernels.common.product import PANEL_LINES
+from downslope_kernels.linear.gram import Terms, add_gram
+from downslope_kernels.linear.passes import Linear, Scratch, add_loss_and_gradient
+from downslope_kernels.linear.residuals import add_exact_gradient
+from downslope_kernels.linear.slabs import Slabs
+
+MOST_SLABS = 64
+SLAB_COST, SUM_COST = 4e6, 3000  # the least work that repays a slab, and each of its sums
+GRAM_ROWS = 128
+FAR_OFF = 2.0  # a centre this many scales from zero would cancel digits, if it were implicit
+
+
+def scaler_for(moments: Moments, intercept: bool, l2: float = 0.0) -> Scaler:
+    """Scales each column's variance plus `l2` to 1. Without an intercept, nothing is centred."""
+    centre = moments.mean if intercept else np.zeros(len(moments.mean))
+    spread = moments.spread if intercept else np.hypot(moments.spread, moments.mean)
+    scale = np.where(spread > 1e-300, np.hypot(spread, math.sqrt(l2)), np.inf)
+    return Scaler(np.array([centre, 1.0 / scale]))
+
+
+class Design:
+    def __init__(self, sample: Sample, scaler: Scaler, intercept: bool, targets: Array) -> None:
+        """`targets` stand for the sample's own."""
+        self.sample, self.scaler, self.targets = sample, scaler, targets
+        self.rows, self.size, self.columns = sample.rows.plain(), sample.size, sample.rows.columns
+        self.factors = np.append(scaler.factor, float(intercept))
+        self.scaling = unscaled(self.columns)  # as the kernels read the rows
+        self.implicit: Array | None = None  # the centring that they leave undone
+        if self.rows.is_sparse:
+            self.rows, self.implicit = _centre_far_columns(self.rows, scaler)
+        else:
+            self.scaling = np.array([scaler.centre, self.scaling[1]])
+
+    def to_raw(self, theta: Array) -> tuple[Array, Array]:
+        """The coefs and intercepts that act on the user's rows."""
+        both = theta * self.factors
+        coefs = np.ascontiguousarray(both[:, :-1])
+        return coefs, both[:, -1] - np.einsum("ij,j", coefs, self.scaler.centre)
+
+    def from_raw(self, coefs: Array, intercepts: Array) -> Array:
+        both = np.column_stack([coefs, intercepts + np.einsum("ij,j", coefs, self.scaler.centre)])
+        return np.divide(both, self.factors, out=np.zeros(both.shape), where=self.factors > 0)
+
+    def _model(self, theta: Array) -> Linear:
+        both = theta * self.factors
+        if self.implicit is not None:
+            both[:, -1] -= np.einsum("ij,j", both[:, :-1], self.implicit)
+        return laid_out(both[:, :-1], both[:, -1])
+
+    def examples(self, picked: Array | None = None) -> Examples:
+        picked = self.sample.picked if picked is None else picked
+        size = self.size if picked is None else len(picked)
+        return Examples(picked, size, self.targets, self.targets.shape[1], self.sample.weights)
+
+    def some_rows(self, count: int) -> Sample:
+        """The same draw each time. Evenly spaced rows could fall in step with the data."""
+        if count >= self.size:
+            return self.sample
+        return self.sample.only(np.sort(np.random.default_rng(0).integers(self.size, size=count)))
+
+    def runs(self, size: int) -> Iterator[Sample]:
+        for first in range(0, self.size, size):
+            yield self.sample.only(np.arange(first, min(first + size, self.size)))
+
+    def predict(self, theta: Array, part: Sample, kind: int = links.RAW) -> Array:
+        out = empty_result(part.size, len(theta), kind)
+        forward_into(out, self._model(theta), self.rows, self.scaling, part.picked, kind)
+        return out
+
+    def mean_square(self, theta: Array) -> float:
+        """Of the predictions, summed over the outputs."""
+        whole = 0.0
+        for part in self.runs(1 + 8 * CHUNK_CELLS // len(theta)):
+            squares = np.square(self.predict(theta, part)).sum(1)
+            whole += (squares if part.weights is None else squares * part.pick(part.weights)).sum()
+        return float(whole / self.sample.weight)
+
+    def largest_prediction(self, theta: Array) -> float:
+        parts = self.runs(1 + 8 * CHUNK_CELLS // len(theta))
+        return max(float(np.abs(self.predict(theta, part)).max()) for part in parts)
+
+    def pass_cost(self, outputs: int) -> float:
+        return self.size * row_cost(self.rows, outputs)
+
+    def gram_cost(self, factors: int) -> float:
+        """For one row."""
+        if self.rows.is_sparse:
+            return 30 * factors**2 * self._square_of_stored
+        return (factors * (self.columns + 1) + 24) ** 2 + 40 * self.columns
+
+    @cached_property
+    def _square_of_stored(self) -> float:
+        return float(np.square(np.diff(self.rows.data.indptr) + 2.0).mean())
+
+    def loss_and_gradient(
+        self, theta: Array, loss: Loss, part: Sample | None = None
+    ) -> tuple[float, Array]:
+        """Weighted means, over all the rows or a `part` of them."""
+        part, outputs = part or self.sample, len(theta)
+        tally, line = block_rows(self.rows, outputs), round_up(outputs, LINE)
+        width = line if outputs > 1 else 1
+        fixed = self._model(theta), self.rows.table(self.scaling), self.examples(part.picked), loss
+        sums = _over_slabs(
+            add_loss_and_gradient,
+            lambda threads: (*fixed, scratch_for(self.rows, outputs, threads)),
+            tally + line + round_up(self.columns * width, LINE),
+            part.size,
+            row_cost(self.rows, outputs),
+        )
+        sums, gradient = _added(sums), np.empty(theta.shape)
+        gradient[:, -1] = sums[tally : tally + outputs]
+        gradient[:, :-1] = (
+            sums[tally + line :][: self.columns * width].reshape(-1, width).T[:outputs]
+        )
+        if self.implicit is not None:
+            gradient[:, :-1] -= gradient[:, -1:] * self.implicit
+        gradient *= self.factors / part.weight
+        return float(sums[:tally].sum()) / part.weight, gradient
+
+    def gram(self, part: Sample, factors: Array | None, targets: Array | None = None) -> Array:
+        """The weighted mean of u u', where u is a row times each of its `factors` in turn.
+
+        With `targets`, u goes on with those, and the result has a column for each.
+        """
+        if part.weights is not None:
+            roots = np.sqrt(part.pick(part.weights))[:, None]
+            factors = roots if factors is None else factors * roots
+        blocks, extra = (1 if a is None else a.shape[1] for a in (factors, targets))
+        terms = Terms(part.picked, targets, 0 if targets is None else extra, factors, blocks)
+        size, width = blocks * (self.columns + 1), blocks * (self.columns + 1) + terms.target_width
+        stride = skewed(width + LINE * (blocks > 1), "float64")
+        require_memory(4 * 8 * size * stride, f"A fit of {size:,} coefficients")
+        capacity = min(GRAM_ROWS, round_up(part.size, 4))
+        room = PANEL_LINES * LINE + (capacity + 3) * stride + PAGE
+
+        def arguments(threads: int) -> tuple[Any, ...]:
+            scratch = Scratch(aligned_zeros(threads * room, "float64"), room, capacity, stride)
+            return self.rows.table(self.scaler.scaling), terms, scratch
+
+        sums = _over_slabs(add_gram, arguments, size * stride, part.size, self.gram_cost(blocks))
+        gram = _added(sums)[: size * stride].reshape(size, stride)[:, :width] / part.weight
+        square = gram[:, :size]
+        np.copyto(square, square.T.copy(), where=np.tri(size, k=-1, dtype=bool))
+        last = slice(self.columns, size, self.columns + 1)
+        if self.implicit is not None:
+            shifts = np.append(self.implicit * self.scaler.factor, 0.0)
+            gram -= (gram[last, None, :] * shifts[:, None]).reshape(size, width)
+            square -= (gram[:, last, None] * shifts).reshape(size, size)
+        if not self.factors[-1]:
+            gram[last] = gram[:, last] = 0.0
+        return gram
+
+    def hessian(self, theta: Array, count: int) -> Array:
+        """Of the log loss, from about `count` rows: (outputs, columns + 1) twice over."""
+        part, shape = self.some_rows(count), 2 * theta.shape
+        chances = self.predict(theta, part, links.DISTRIBUTION)
+        if len(theta) == 1:
+            return self.gram(part, np.sqrt(chances[:, :1] * chances[:, 1:])).reshape(shape)
+        # p (1 - p) is the sum of p q over the other classes, and that sum cancels nothing.
+        hessian, each = -self.gram(part, chances).reshape(shape), np.arange(len(theta))
+        hessian[each, :, each] = 0.0
+        hessian[each, :, each] = -hessian.sum(2)
+        return hessian
+
+    def exact_gradient(self, coefs: Array, intercept: float, target: int) -> Array:
+        """Of the mean squared loss on one of the sample's own targets, for raw parameters."""
+        sample, last = self.sample, round_up(self.columns, LINE)
+        theta = np.zeros(last + LINE)
+        theta[: self.columns], theta[last] = coefs, intercept
+        examples = self.examples()._replace(targets=sample.targets.ravel()[target:])
+        rows = sample.rows if sample.rows.is_sparse else self.rows
+        fixed = theta, rows.table(self.scaling), examples
+        cost, room = 2 * row_cost(rows, 1) + 1000, 2 * len(theta)
+        sums = _over_slabs(add_exact_gradient, lambda _: fixed, room + 2 * LINE, self.size, cost)
+        parts = sums[:, :room].reshape(-1, len(theta))[:, [*range(self.columns), last]]
+        gradient = np.array([math.fsum(column) for column in parts.T.tolist()])
+        gradient[:-1] -= gradient[-1] * self.scaler.centre
+        return gradient * (self.factors / sample.weight)
+
+    def triangle(self) -> Array:
+        """The R of a QR factorisation of the weighted columns, without the intercept's."""
+        upper = np.empty((0, self.columns))
+        for part in self.runs(max(4 * self.columns, CHUNK_CELLS // self.columns)):
+            cells = part.pick(self.sample.rows.data)
+            cells = self.scaler.apply(cells.toarray() if self.rows.is_sparse else cells)
+            if part.weights is not None:
+                cells *= np.sqrt(part.pick(part.weights))[:, None]
+            upper = np.linalg.qr(np.vstack([upper, cells]), mode="r")
+        return upper / math.sqrt(self.sample.weight)
+
+
+def _over_slabs(
+    entry: Callable[..., None],
+    arguments: Callable[[int], tuple[Any, ...]],
+    room: int,
+    size: int,
+    cost: float,
+) -> Array:
+    """Run a kernel that sums `size` rows, each of this `cost`. Returns (slabs, room or more)."""
+    repaid = int(size * cost / max(SLAB_COST, SUM_COST * room))
+    number = min(MOST_SLABS, 1 << repaid.bit_length() >> 1) or 1
+    threads = min(number, threads_for(size * cost)) if number > 1 else 1
+    room += PAGE * (number > 1)
+    sums, fixed = aligned_zeros(number * room, "float64"), arguments(threads)
+    step = max(number * GRAM_ROWS, int(CALL_COST / cost))
+    for first in range(0, size, step):
+        slabs = Slabs(number, room, first, min(first + step, size))
+        run(entry, "float64", sums, *fixed, slabs, threads)
+    return sums.reshape(number, room)
+
+
+def _added(slabs: Array) -> Array:
+    return np.asarray(slabs[0] if len(slabs) == 1 else slabs.sum(0))
+
+
+def _centre_far_columns(rows: Rows, scaler: Scaler) -> tuple[Rows, Array]:
+    """A column far from zero has few zeros, so it can be centred outright at little cost."""
+    far = np.abs(scaler.centre) * scaler.factor > FAR_OFF
+    if not far.any():
+        return rows, scaler.centre
+    centres = sparse.csr_array(np.ones((rows.size, 1))) @ sparse.csr_array([scaler.centre * far])
+    centred = rows.data - centres
+    centred.sort_indices()
+    return Rows(centred), scaler.centre * ~far

@@ -1,0 +1,85 @@
+"""Coefficients laid out for the kernels, and the forward pass."""
+
+import functools
+
+import numpy as np
+
+from downslope._data.rows import Rows
+from downslope._memory import Array, aligned_zeros, lanes, require_memory, round_up, skewed
+from downslope_kernels.backend import run, threads_for
+from downslope_kernels.common.links import Link, result_width
+from downslope_kernels.common.product import PANEL_LINES
+from downslope_kernels.linear.passes import Linear, Scratch, predict_linear
+
+LINE = lanes("float64")
+PAGE = 512  # numbers between threads' buffers, or each core's prefetcher steals the other's lines
+CALL_COST = 1e10  # of one kernel call; Ctrl-C waits for it to end
+
+
+def row_cost(rows: Rows, outputs: int) -> float:
+    """A row's share of a pass, as the flops that a matrix product does in the same time."""
+    per_cell = 80 + 10 * outputs if rows.is_sparse else 30 + 5 * outputs
+    return per_cell * rows.cells / rows.size + 200 * outputs
+
+
+def laid_out(coefs: Array, intercepts: Array) -> Linear:
+    """From (outputs, columns) and (outputs,)."""
+    outputs, columns = coefs.shape
+    if outputs == 1:
+        return Linear(np.ascontiguousarray(coefs), np.ascontiguousarray(intercepts), 1)
+    width = round_up(outputs, LINE)
+    both = aligned_zeros((columns + 1) * width, "float64").reshape(-1, width)
+    both[:-1, :outputs], both[-1, :outputs] = coefs.T, intercepts
+    return Linear(both, both[-1], outputs)
+
+
+def block_rows(rows: Rows, outputs: int) -> int:
+    """As many as stay in the L1 cache between the way forward and the way back."""
+    if outputs > 1:
+        return 48
+    return LINE * max(1, min(8, 200 * rows.size // (rows.cells + 1)))
+
+
+def scratch_for(rows: Rows, outputs: int, threads: int) -> Scratch:
+    capacity, stride = block_rows(rows, outputs), 0
+    room = capacity * (2 * outputs + 2) + PAGE * (threads > 1)
+    if outputs == 1:
+        return Scratch(np.zeros(threads * room), room, capacity, stride)
+    room += capacity * round_up(outputs, LINE)
+    if not rows.is_sparse:
+        stride = skewed(rows.columns, "float64")
+        room += PANEL_LINES * LINE + capacity * stride
+    return Scratch(aligned_zeros(threads * room, "float64"), room, capacity, stride)
+
+
+@functools.lru_cache(maxsize=4)
+def unscaled(columns: int) -> Array:
+    return np.array([np.zeros(columns), np.ones(columns)])
+
+
+def forward_into(
+    out: Array, model: Linear, rows: Rows, scaling: Array, picked: Array | None, kind: int
+) -> bool:
+    """For plain rows. Say whether every raw prediction was finite."""
+    cost, size = row_cost(rows, model.outputs), len(out)
+    threads, step = threads_for(size * cost / 2), 1 + int(CALL_COST / cost)
+    link, scratch = Link(kind, out.shape[1], None), scratch_for(rows, model.outputs, threads)
+    fixed, finite = (out, model, rows.table(scaling), picked, link, scratch), True
+    for first in range(0, size, step):
+        finite &= run(predict_linear, "float64", *fixed, first, min(first + step, size), threads)
+    return finite
+
+
+def empty_result(size: int, outputs: int, kind: int) -> Array:
+    width = result_width(kind, outputs)
+    require_memory(8 * size * width, "The result for X")
+    return np.empty((size, width))
+
+
+def predict(rows: Rows, coefs: Array, intercepts: Array, kind: int, checks: bool = True) -> Array:
+    model, out = laid_out(coefs, intercepts), empty_result(rows.size, len(coefs), kind)
+    for where, chunk in rows.chunks():
+        finite = forward_into(out[where], model, chunk, unscaled(rows.columns), None, kind)
+        if checks and not finite:
+            rows.refuse("X", "The prediction is not finite. Check the units of X, and coef_.")
+    return out

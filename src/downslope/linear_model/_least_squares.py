@@ -1,0 +1,135 @@
+"""Chooses how to solve a least-squares problem, and holds the ways for those too wide to factor."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg.lapack import dpocon, dpotrf, dpotrs
+from scipy.sparse import diags_array
+from scipy.sparse.linalg import LinearOperator, cg
+
+from downslope._blas import serial_blas
+from downslope._data.rows import CHUNK_CELLS, Rows
+from downslope._data.sample import Sample
+from downslope._data.scaling import Scaler
+from downslope._descent.watch import MAX_ITER, SMALL_GRADIENT
+from downslope._memory import Array
+from downslope._objective import Objective
+from downslope.linear_model._design import Design, scaler_for
+from downslope.linear_model._newton import minimise
+from downslope.linear_model._normal_equations import solve_directly
+from downslope.linear_model._penalty import Penalty
+from downslope_kernels.common.losses import SQUARED
+
+SOLVED = "solved"
+# Up to the first, columns are always factored. Past the second, only if the rows are as many.
+FEW_COLUMNS, MANY_COLUMNS = 200, 5000
+SPARSE_BALANCE = 1000  # a factorisation's cubed columns for each stored cell that iterations read
+USABLE_DUAL = 1e-8  # reciprocal condition
+
+
+class Task(NamedTuple):
+    l2: float  # on the mean of half the squared errors
+    intercept: bool
+    positive: bool
+    tol: float
+    max_iter: int
+
+
+class Solution(NamedTuple):
+    coefs: Array  # (targets, columns)
+    intercepts: Array
+    rank: int | None
+    iterations: int = 1
+    reason: str = SOLVED
+
+
+@serial_blas()
+def least_squares(sample: Sample, task: Task) -> Solution:
+    sample = replace(sample, rows=sample.rows.plain())
+    rows, columns = sample.rows, sample.rows.columns
+    if not rows.is_sparse and columns > max(FEW_COLUMNS, sample.size):
+        if not task.positive and (solution := _by_rows(sample, task)):
+            return solution
+        iterates = columns > MANY_COLUMNS
+    else:
+        iterates = rows.is_sparse and columns**3 > FEW_COLUMNS**3 + SPARSE_BALANCE * rows.cells
+    if iterates:
+        solution = _iteratively(sample, task)
+        if solution.reason != MAX_ITER or columns > MANY_COLUMNS:
+            return solution
+    return Solution(*solve_directly(sample, task.l2, task.intercept, task.positive))
+
+
+def _by_rows(sample: Sample, task: Task) -> Solution | None:
+    """With fewer rows than columns, the coefs are a mix of the rows. None if that is unreliable."""
+    size, moments = sample.size, sample.input_moments()
+    scaler = scaler_for(moments, task.intercept)
+    shares = np.ones(size) if sample.weights is None else sample.pick(sample.weights)
+    shares = shares / shares.sum()
+    roots, targets = np.sqrt(shares), sample.pick(sample.targets)
+    means = shares @ targets * task.intercept
+    matrix, step = task.l2 * np.eye(size), max(size, 8 * CHUNK_CELLS // size)
+    with np.errstate(all="ignore"):
+        for first in range(0, sample.rows.columns, step):
+            some = slice(first, first + step)
+            cells = (sample.pick(sample.rows.data[:, some]) - scaler.centre[some]).T
+            turned = Sample(Rows(np.multiply(cells, roots, order="C")), targets)
+            gram = Design(turned, Scaler.identity(size), False, targets).gram(turned, None)
+            matrix += gram[:-1, :-1] * turned.size
+        if task.intercept:  # centring leaves this direction empty, and no side has any of it
+            matrix += np.outer(roots, roots * matrix.trace() / size)
+    upper, failed = dpotrf(matrix)
+    if failed or not dpocon(upper, np.abs(matrix).sum(0).max())[0] > USABLE_DUAL:
+        return None
+    mix = np.zeros(sample.targets.shape)
+    mix[sample.pick(np.arange(len(mix)))] = (
+        dpotrs(upper, (targets - means) * roots[:, None])[0] / roots[:, None]
+    )
+    # The gradient at zero, with the mix for targets, is minus the weighted sum of the rows.
+    unscaled = Scaler(np.array([scaler.centre, 1.0 * (scaler.factor > 0)]))
+    design, zeros = (
+        Design(sample, unscaled, False, mix),
+        np.zeros((len(means), scaler.centre.size + 1)),
+    )
+    coefs = -design.loss_and_gradient(zeros, Objective.for_labels(SQUARED, len(means)).loss)[1][
+        :, :-1
+    ]
+    return Solution(coefs, means - coefs @ scaler.centre, size - task.intercept)
+
+
+def _iteratively(sample: Sample, task: Task) -> Solution:
+    scaler = scaler_for(sample.input_moments(), task.intercept, task.l2)
+    moments = sample.target_moments()
+    outputs = Scaler.of(moments.mean * task.intercept, moments.spread)
+    targets, loss = outputs.apply(sample.targets), Objective.for_labels(SQUARED, 1).loss
+    design = Design(sample, scaler, False, np.zeros((len(targets), 1)))
+    penalty, size = Penalty.of(design.factors, 0.0, task.l2, task.positive), len(design.factors)
+    zeros, thetas, iterations, reason = np.zeros((1, size)), [], 0, SMALL_GRADIENT
+
+    def curve(theta: Array) -> Array:
+        nonlocal iterations
+        iterations += 1
+        return np.asarray(design.loss_and_gradient(theta[None], loss)[1][0] + penalty.l2 * theta)
+
+    # Steps in raw units stay among the mixes of the rows, where the shortest answer lies.
+    scales = 1.0 / np.where(design.factors > 0, design.factors, np.inf)
+    raw_steps = diags_array(np.square(scales / (scales.max() or 1.0)).clip(min=1e-30))
+    curvature = LinearOperator((size, size), curve, dtype=float)
+    for column in targets.T:
+        aimed = Design(sample, scaler, False, np.ascontiguousarray(column[:, None]))
+        if task.positive:
+            optimum = minimise(aimed, loss, penalty, zeros, task.tol, task.max_iter)
+            theta, failed = optimum.theta[0], optimum.reason == MAX_ITER
+            iterations += optimum.iterations
+        else:
+            problem = curvature, -aimed.loss_and_gradient(zeros, loss)[1][0]
+            theta, failed = zeros[0], True
+            if task.l2 == 0:
+                theta, failed = cg(*problem, rtol=task.tol, maxiter=task.max_iter // 2, M=raw_steps)
+            if failed:
+                theta, failed = cg(*problem, theta, rtol=task.tol, maxiter=task.max_iter)
+        thetas.append(theta)
+        reason = MAX_ITER if failed else reason
+    coefs, intercepts = design.to_raw(np.array(thetas) / outputs.factor[:, None])
+    return Solution(coefs, intercepts + outputs.centre, None, max(1, iterations), reason)

@@ -1,0 +1,184 @@
+"""Least squares through the Gram matrix, with as much care as its condition asks for.
+
+A Cholesky factor serves if it can be trusted. If not, the eigenvectors do, provided that the rows
+confirm each weak direction to be redundant. The last resort is a QR factorisation of the rows.
+Unless the condition is very good, exact residuals then refine the answer.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg, optimize
+from scipy.linalg.lapack import dpocon, dpotrf, dpotrs
+
+from downslope._data.sample import Sample
+from downslope._data.scaling import ROUNDING_NOISE, Scaler
+from downslope._memory import Array
+from downslope.linear_model._design import Design, scaler_for
+
+EPSILON = np.finfo(np.float64).eps
+SQUARES = 1e-200, 1e200  # beyond these, a column must be scaled before it is squared
+# Reciprocal conditions of the Gram matrix: above the first, its answer has 12 digits as it is.
+PRECISE, USABLE = 1e-3, 1e-10
+ROUNDS = 10
+TRACE = 1e-9  # a smaller part in a redundancy is rounding
+
+
+class System(NamedTuple):
+    """matrix @ theta = sides, with the intercept eliminated and the diagonal scaled to 1."""
+
+    scaler: Scaler
+    matrix: Array
+    sides: Array  # (columns, targets)
+    means: Array  # of the targets
+    ridge: Array  # the penalty's part of the diagonal; all of it, for a constant column
+    noise: float  # how many times centring has magnified rounding
+
+
+class Inverse(NamedTuple):
+    solve: Callable[[Array], Array]
+    root: Array  # root.T @ root is the matrix
+    error: float  # the share of a solution that may be wrong
+
+
+def solve_directly(
+    sample: Sample, l2: float, intercept: bool, positive: bool
+) -> tuple[Array, Array, int]:
+    """The coefs, the intercepts and the rank."""
+    system = _system(sample, l2, intercept)
+    centre, factor = system.scaler.scaling
+    inverse = _by_cholesky(system)
+    if inverse is not None and inverse.error <= EPSILON / PRECISE:
+        coefs = inverse.solve(system.sides).T * factor
+        intercepts = system.means - coefs @ centre
+    else:
+        design = Design(sample, system.scaler, intercept, sample.targets)
+        inverse = inverse or _by_spectrum(system, design)
+        coefs = inverse.solve(system.sides).T * factor
+        intercepts = system.means - coefs @ centre
+        for target in range(len(coefs)):
+            _refine(coefs[target], intercepts[target : target + 1], target, design, inverse, l2)
+    if positive:
+        thetas = np.divide(coefs, factor, out=np.zeros(coefs.shape), where=factor > 0)
+        for target in np.flatnonzero((coefs < 0).any(1)):
+            wanted = inverse.root @ thetas[target]
+            coefs[target] = (
+                optimize.nnls(inverse.root, wanted, maxiter=30 * len(factor))[0] * factor
+            )
+            intercepts[target] = system.means[target] - coefs[target] @ centre
+    return coefs, intercepts, len(inverse.root) - int(np.count_nonzero(factor == 0))
+
+
+def _system(sample: Sample, l2: float, intercept: bool) -> System:
+    """Dense sums are taken about one row, which spares a pass to find the means."""
+    heaviest, columns = sample.heaviest, sample.rows.columns
+    origin = sample.targets[heaviest] * intercept
+    targets = sample.pick(sample.targets) - origin
+
+    def gram_for(scaler: Scaler) -> Array:
+        with np.errstate(all="ignore"):
+            return Design(sample, scaler, intercept, targets).gram(sample, None, targets)
+
+    gram = None
+    if not sample.rows.is_sparse and sample.picked is None:
+        scaler = Scaler(np.array([sample.rows.row(heaviest), np.ones(columns)]))
+        scaler.scaling[0] = scaler.centre if intercept else 0.0
+        gram = gram_for(scaler)
+        ordinary = (SQUARES[0] < gram.diagonal()[:-1]) & (gram.diagonal()[:-1] < SQUARES[1])
+    if gram is None or not ordinary.all():
+        careful = scaler_for(sample.input_moments(), intercept)
+        if gram is None or careful.factor[~ordinary].any():
+            scaler, gram = careful, gram_for(careful)
+    if not np.isfinite(gram).all():
+        raise ValueError("X and y are too large for float64 to hold their products. Rescale them.")
+
+    shifts, squares = gram[-1], gram.diagonal()[:-1]
+    centred = gram[:-1] - shifts[:columns, None] * shifts
+    variances = np.maximum(centred.diagonal(), 0.0)
+    live = scaler.factor > 0
+    units = 1.0 / np.where(live, scaler.factor, 1.0)
+    centre, spread = scaler.centre + shifts[:columns] * units, np.sqrt(variances) * units
+    live &= spread > ROUNDING_NOISE * np.abs(centre)
+    factor = 1.0 / np.where(live, np.hypot(spread, l2**0.5), np.inf)
+    ratios = factor * units
+    centred *= ratios[:, None]
+    matrix = centred[:, :columns] * ratios
+    matrix.flat[:: columns + 1] = 1.0
+    return System(
+        Scaler(np.array([centre, factor])),
+        matrix,
+        centred[:, columns + 1 :],
+        origin + shifts[columns + 1 :],
+        np.where(live, l2 * factor * factor, 1.0),
+        max(1.0, float((squares * ratios * ratios).mean())),
+    )
+
+
+def _by_cholesky(system: System) -> Inverse | None:
+    upper, failed = dpotrf(system.matrix.T)
+    trust = 0.0 if failed else dpocon(upper, np.abs(system.matrix).sum(0).max())[0] / system.noise
+    if trust < USABLE:
+        return None
+    return Inverse(lambda sides: dpotrs(upper, sides)[0], upper, EPSILON / trust)
+
+
+def _by_spectrum(system: System, design: Design) -> Inverse:
+    values, vectors = linalg.eigh(system.matrix, driver="evd")
+    lengths, weak = np.sqrt(np.abs(values)), values < USABLE * system.noise * values[-1]
+    centre, factor = system.scaler.scaling
+
+    def rounding(directions: Array) -> Array:
+        """The length that rounding alone can give: of the sums, and of cells far from zero."""
+        sums = np.clip(max(design.size, design.columns), 32, 1000) * lengths.max()
+        cells = np.linalg.norm(directions * (centre * factor)[:, None], axis=0)
+        return np.asarray(EPSILON * (sums + 4 * cells))
+
+    error = EPSILON * system.noise * values[-1] / values[~weak].min()
+    if weak.any():
+        suspects = vectors[:, weak] / rounding(vectors[:, weak])
+        square = design.mean_square(np.vstack([suspects, np.zeros(weak.sum())]).T)
+        if square + system.ridge @ np.square(suspects).sum(1) > weak.sum():
+            stacked = np.vstack([design.triangle(), np.diag(np.sqrt(system.ridge))])
+            _, lengths, rows = linalg.svd(stacked, full_matrices=False)
+            vectors, error = rows.T, 1.0
+            weak = lengths <= rounding(vectors)
+    kept, shortest = vectors[:, ~weak], _shortener(vectors[:, weak], factor)
+    return Inverse(
+        lambda sides: shortest((kept / lengths[~weak] ** 2) @ (kept.T @ sides)),
+        (kept * lengths[~weak]).T,
+        error,
+    )
+
+
+def _shortener(redundant: Array, factor: Array) -> Callable[[Array], Array]:
+    """Gives the move along `redundant` directions that makes the raw coefs shortest."""
+    if not redundant.size:
+        return lambda theta: theta
+    # In echelon form, each redundancy holds only its own columns. A trace of any other could be
+    # magnified by its units until it took over.
+    pivots = linalg.qr(redundant.T, mode="r", pivoting=True)[1][: redundant.shape[1]]
+    basis = linalg.solve(redundant[pivots].T, redundant.T).T
+    basis[np.abs(basis) < TRACE] = 0.0
+    basis /= np.abs(basis * factor[:, None]).max(0)
+    shares = linalg.pinv(basis * factor[:, None]) * factor
+    return lambda theta: theta - basis @ (shares @ theta)
+
+
+def _refine(
+    coefs: Array, intercept: Array, target: int, design: Design, inverse: Inverse, l2: float
+) -> None:
+    """In place, until a correction is too small to leave an error, or stops shrinking."""
+    before, factor = np.inf, design.scaler.factor
+    for _ in range(ROUNDS):
+        gradient = design.exact_gradient(coefs, float(intercept[0]), target)
+        move = inverse.solve(gradient[:-1] + l2 * factor * coefs)
+        size = float(np.abs(move).max())
+        if not size < before:
+            return
+        coefs -= move * factor
+        intercept -= gradient[-1] - (move * factor) @ design.scaler.centre
+        scale = np.abs(design.from_raw(coefs[None], intercept)[0, :-1]).max()
+        if size * min(1.0, 100 * inverse.error) <= EPSILON * scale:
+            return
+        before = size

@@ -1,0 +1,333 @@
+"""Linear models trained by stochastic, mini-batch or batch descent."""
+
+import copy
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.utils import column_or_1d
+from sklearn.utils._param_validation import StrOptions
+from sklearn.utils.metaestimators import available_if
+
+from downslope._base import (
+    AUTO,
+    CLASS_WEIGHT,
+    FRACTION,
+    N_JOBS,
+    NOT_NEGATIVE,
+    POSITIVE,
+    Regressor,
+    fitting,
+)
+from downslope._data.sample import Sample
+from downslope._data.scaling import Moments, Scaler
+from downslope._descent.estimator import DescentEstimator
+from downslope._descent.loop import descend
+from downslope._descent.plan import Plan
+from downslope._memory import Array
+from downslope._objective import REGRESSION_LOSSES, Objective, huber_threshold
+from downslope.linear_model._base import LinearClassifier, LinearModel, checked
+from downslope.linear_model._design import Design, scaler_for
+from downslope.linear_model._learners import FullBatch, LinearLearner, Spectral, Stochastic
+from downslope.linear_model._penalty import Penalty
+from downslope.linear_model._step import automatic_rate
+from downslope_kernels.common import links, losses
+
+# The recipe behind "auto". docs/linear.md gives the reasons.
+BATCH, VISITS, FEWEST_EPOCHS, MOST_EPOCHS = 32, 1_000_000, 3, 300
+STREAM_DELAY = 20  # steps
+PATH_NUMBERS = 2**24
+
+L1_SHARES = {"l1": 1.0, "l2": 0.0, None: 0.0}
+RATES = {"auto", "optimal", "constant", "invscaling", "adaptive", "linear", "cosine"}
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class SGD(LinearModel, DescentEstimator):
+    penalty: str | None = "l2"
+    alpha: float = 1e-4
+    l1_ratio: float = 0.15
+    fit_intercept: bool = True
+    eta0: float | str = "auto"
+    keep_path: bool = False
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **DescentEstimator._parameter_constraints,
+        "penalty": [StrOptions({"l1", "l2", "elasticnet"}), None],
+        "alpha": [NOT_NEGATIVE],
+        "l1_ratio": [FRACTION],
+        "fit_intercept": ["boolean"],
+        "learning_rate": [StrOptions(RATES)],
+        "eta0": [AUTO, POSITIVE],
+        "keep_path": ["boolean"],
+    }
+
+    @fitting
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        coef_init: Any = None,
+        intercept_init: Any = None,
+        sample_weight: Any = None,
+        *,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+    ) -> Self:
+        """Train on X, of shape (rows, features), and y, from zero or from the given parameters.
+
+        With X_val and y_val, the epoch that does best on them is kept.
+        """
+        fresh = not (self.warm_start and self.__sklearn_is_fitted__())
+        sample, given = (
+            self._read(X, y, sample_weight, reset=fresh),
+            (X_val, y_val, sample_weight_val),
+        )
+        return self._train(sample, given, fresh, False, (coef_init, intercept_init))
+
+    def _train(
+        self,
+        sample: Sample,
+        given: tuple[Any, Any, Any],
+        fresh: bool,
+        partial: bool,
+        inits: tuple[Any, Any] = (None, None),
+    ) -> Self:
+        progress = self._resume(fresh, partial)
+        sample = replace(sample, rows=sample.rows.plain())
+        training, validation = self._hold_out(sample, given, progress.seed, False)
+        moments = sample.input_moments()
+        self._learn_moments((moments, self._target_moments(sample)), fresh)
+        learner = self._learner(training, validation, fresh, partial, inits)
+        plan = self._plan_for(learner, moments, partial)
+        if self.keep_path:
+            numbers = plan.epochs * learner.steps_per_epoch * learner.theta.size
+            learner.keep_path(-(-numbers // PATH_NUMBERS))
+        self._live = learner
+        watch = descend(learner, plan, progress)
+        del self._live
+        self._keep(learner)
+        earlier = self.__dict__.pop("path_", None)
+        if self.keep_path:
+            path = self._raw_path(learner)
+            self.path_ = path if fresh or earlier is None else np.concatenate([earlier, path[1:]])
+        self._record(watch)
+        return self
+
+    def _learner(
+        self,
+        sample: Sample,
+        validation: Sample | None,
+        fresh: bool,
+        partial: bool,
+        inits: tuple[Any, Any],
+    ) -> LinearLearner:
+        objective, columns = self._objective(), sample.rows.columns
+        stretch = 1.0 if objective.scaler is None else 1.0 / float(objective.scaler.factor[0])
+        share = L1_SHARES.get(self.penalty, self.l1_ratio)
+        strength = self.alpha * (self.penalty is not None) * (stretch / objective.unit)
+        l1, l2 = share * strength, (1 - share) * strength * stretch
+        scaler = Scaler.identity(columns)
+        if self.standardize:
+            scaler = scaler_for(self._moments[0], self.fit_intercept, l2)
+        targets = objective.examples(sample, "float64").targets
+        design = Design(sample, scaler, self.fit_intercept, targets)
+        theta = self._start(design, objective, fresh, inits)
+        batch = self._batch(sample.size, BATCH)
+        kind: type[LinearLearner] = Stochastic
+        if batch == sample.size:
+            is_smooth = objective.loss.kind not in (losses.ABSOLUTE, losses.HINGE)
+            kind = Spectral if is_smooth and self._is_automatic() and not partial else FullBatch
+        penalty = Penalty.of(design.factors, l1, l2)
+        learner = kind(objective, design, penalty, theta, validation, batch, self.shuffle)
+        learner.evens_out = self.eta0 == "auto"
+        return learner
+
+    def _is_automatic(self) -> bool:
+        return self.eta0 == "auto" and self.learning_rate in ("auto", "optimal")
+
+    def _start(
+        self, design: Design, objective: Objective, fresh: bool, inits: tuple[Any, Any]
+    ) -> Array:
+        shape = len(objective.loss.outputs), design.columns
+        if fresh and inits[0] is None and inits[1] is None:
+            return np.zeros((shape[0], shape[1] + 1))
+        start = (np.zeros(shape), 0.0) if fresh else self._parameters(design.columns)
+        chosen = [old if new is None else new for old, new in zip(start, inits, strict=True)]
+        coefs, intercepts = checked(*chosen, design.columns, ("coef_init", "intercept_init"))
+        if coefs.shape != shape or not np.isfinite(np.column_stack([coefs, intercepts])).all():
+            raise ValueError(f"coef_init and intercept_init must be finite, for the shape {shape}.")
+        if (scaler := objective.scaler) is not None:
+            coefs, intercepts = coefs * scaler.factor, scaler.apply(intercepts)
+        return design.from_raw(coefs, intercepts)
+
+    def _plan_for(self, learner: LinearLearner, moments: Moments, partial: bool) -> Plan:
+        policy, power, delay = self.learning_rate, self.power_t, 1
+        if policy not in ("auto", "optimal"):
+            policy = self._policy(partial, policy)
+        elif isinstance(learner, Spectral) or (policy == "auto" and self.eta0 != "auto"):
+            policy = "constant"
+        elif partial or self.warm_start:  # with no end in sight, the rate must still fall
+            policy, power, delay = "invscaling", 0.5, STREAM_DELAY
+        else:
+            policy = "linear"
+        rate: Any = self.eta0
+        if rate == "auto":
+            kind, l2 = learner.objective.loss.kind, float(learner.penalty.l2.max())
+            rate = automatic_rate(learner.design, moments, kind, l2, learner.batch)
+        epochs = min(MOST_EPOCHS, max(FEWEST_EPOCHS, -(-VISITS // learner.size)))
+        plan = self._plan(
+            policy=policy,
+            rate=float(rate),
+            step_name=None if self.eta0 == "auto" else "eta0",
+            usual_epochs=epochs
+            if policy == "linear" and learner.batch < learner.size
+            else MOST_EPOCHS,
+            steps_per_epoch=learner.steps_per_epoch,
+            validation=learner.validation,
+            partial=partial,
+        )
+        return replace(plan, power=float(power), delay=delay)
+
+    def _keep(self, learner: LinearLearner) -> None:
+        coefs, self.intercept_ = _in_raw_units(learner, learner.theta)
+        self.coef_ = coefs if learner.objective.scaler is None else coefs[0]
+
+    def _raw_path(self, learner: LinearLearner) -> Array:
+        thetas = np.concatenate(learner.path)
+        coefs, intercepts = _in_raw_units(learner, thetas.reshape(-1, thetas.shape[2]))
+        path = np.column_stack([intercepts, coefs]).reshape(thetas.shape)
+        return path[:, 0] if path.shape[1] == 1 else path
+
+    def _as_it_stands(self) -> Self:
+        twin = copy.copy(self)
+        twin._keep(twin.__dict__.pop("_live"))
+        return twin
+
+    def _objective(self) -> Objective:
+        raise NotImplementedError
+
+
+def _in_raw_units(learner: LinearLearner, theta: Array) -> tuple[Array, Array]:
+    coefs, intercepts = learner.design.to_raw(theta)
+    if (scaler := learner.objective.scaler) is None:
+        return coefs, intercepts
+    return coefs / scaler.factor, intercepts / scaler.factor + scaler.centre
+
+
+@dataclass(repr=False, eq=False)
+class SGDRegressor(Regressor, SGD):
+    """Minimises the mean loss plus alpha times a penalty on w, by descent. X needs no scaling.
+
+    Parameters
+    ----------
+    loss : {"squared_error", "absolute_error", "huber"}
+    epsilon : float or "auto"
+        Where the Huber loss turns from a square into a line, in the target's units.
+    batch_size : int, "full" or "auto"
+        1 is stochastic descent, and "full" is batch descent.
+    eta0 : float or "auto"
+        The step. "auto" chooses it from the data.
+
+    docs/api.md lists the other parameters and the fitted attributes.
+    """
+
+    loss: str = "squared_error"
+    _: KW_ONLY
+    epsilon: float | str = "auto"
+    power_t: float = 0.25
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **SGD._parameter_constraints,
+        "loss": [StrOptions(set(REGRESSION_LOSSES) - {"poisson"})],
+        "epsilon": [AUTO, POSITIVE],
+    }
+
+    @fitting
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Train for one more epoch, on these rows."""
+        fresh = not self.__sklearn_is_fitted__()
+        sample = self._read(X, y, sample_weight, reset=fresh)
+        return self._train(sample, (None, None, None), fresh, True)
+
+    def predict(self, X: Any) -> Array:
+        """Xw + b."""
+        return self._infer(X, links.RAW).ravel()
+
+    def _read(self, X: Any, y: Any, sample_weight: Any, *, reset: bool) -> Sample:
+        if np.asarray(y).ndim == 2:
+            y = column_or_1d(y, warn=True)
+        return super()._read(X, y, sample_weight, reset=reset)
+
+    def _objective(self) -> Objective:
+        targets: Any = self._moments[1]
+        scaler = Scaler.identity(1)
+        if self.standardize and self.fit_intercept:
+            scaler = Scaler.of(targets.mean, targets.spread)
+        elif self.standardize:
+            scaler = Scaler.of(np.zeros(1), np.hypot(targets.mean, targets.spread))
+        threshold = huber_threshold(self.epsilon, targets)
+        return Objective.for_numbers(
+            REGRESSION_LOSSES[self.loss], scaler, threshold, self.standardize
+        )
+
+
+@dataclass(repr=False, eq=False)
+class SGDClassifier(LinearClassifier, SGD):
+    """Minimises the mean loss plus alpha times a penalty on w, by descent. X needs no scaling.
+
+    With three or more classes, each one is set against the rest.
+
+    Parameters
+    ----------
+    loss : {"log_loss", "hinge"}
+    class_weight : dict, "balanced" or None
+    batch_size : int, "full" or "auto"
+        1 is stochastic descent, and "full" is batch descent.
+    eta0 : float or "auto"
+        The step. "auto" chooses it from the data.
+
+    docs/api.md lists the other parameters and the fitted attributes.
+    """
+
+    loss: str = "log_loss"
+    _: KW_ONLY
+    class_weight: Any = None
+    n_jobs: int | None = None
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **SGD._parameter_constraints,
+        "loss": [StrOptions({"log_loss", "hinge"})],
+        "class_weight": CLASS_WEIGHT,
+        "n_jobs": N_JOBS,
+    }
+
+    @fitting
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Train for one more epoch, on these rows. The first call must name all the `classes`."""
+        fresh = not self.__sklearn_is_fitted__()
+        sample = self._read_instalment(X, y, sample_weight, classes)
+        return self._train(sample, (None, None, None), fresh, True)
+
+    def _has_probabilities(self) -> bool:
+        if self.loss != "log_loss":
+            raise AttributeError(f"Probabilities need loss='log_loss', not {self.loss!r}.")
+        return True
+
+    @available_if(_has_probabilities)
+    def predict_proba(self, X: Any) -> Array:
+        """The probability of each of `classes_`, as (rows, classes)."""
+        if np.ndim(getattr(self, "coef_", None)) < 2 or len(self.coef_) == 1:
+            return self._infer(X, links.DISTRIBUTION)
+        chances = self._infer(X, links.CHANCES)
+        return np.asarray(chances / chances.sum(1, keepdims=True))
+
+    @available_if(_has_probabilities)
+    def predict_log_proba(self, X: Any) -> Array:
+        """The logarithm of `predict_proba`."""
+        return super().predict_log_proba(X)
+
+    def _objective(self) -> Objective:
+        kind = losses.HINGE if self.loss == "hinge" else losses.LOGISTIC
+        return Objective.for_labels(kind, self._outputs())

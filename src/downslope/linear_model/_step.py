@@ -1,0 +1,30 @@
+"""The step that a linear descent takes when the user gives none."""
+
+import numpy as np
+
+from downslope._data.scaling import Moments
+from downslope._objective import Objective
+from downslope.linear_model._design import Design
+from downslope_kernels.common import losses
+
+ROWS, ROUNDS = 1024, 6  # of the power method
+# The log loss bends by 1/4 at most, and far less once it fits. Its slope is bounded, so a step that
+# is too bold at first does no lasting harm.
+BENDS = {losses.LOGISTIC: 0.1}
+
+
+def automatic_rate(design: Design, moments: Moments, kind: int, l2: float, batch: int) -> float:
+    """One over the curvature that a batch meets: that of all the rows, plus its own noise."""
+    scaler, part = design.scaler, design.some_rows(ROWS)
+    squares = np.square(np.hypot(moments.spread, moments.mean - scaler.centre) * scaler.factor)
+    row_square = float(squares.sum() + design.factors[-1])
+    flat = Design(design.sample, scaler, bool(design.factors[-1]), np.zeros((design.rows.size, 1)))
+    direction = np.random.default_rng(0).normal(size=(1, len(design.factors)))
+    steepest, squared = 0.0, Objective.for_labels(losses.SQUARED, 1).loss
+    for _ in range(ROUNDS):
+        direction /= np.sqrt(np.square(direction).sum()) or 1.0
+        direction = flat.loss_and_gradient(direction, squared, part)[1]
+        steepest = float(np.sqrt(np.square(direction).sum()))
+    noise = row_square / batch if batch < design.size else 0.0
+    curvature = max(steepest, row_square / len(design.factors)) + noise
+    return 1.0 / (BENDS.get(kind, 1.0) * curvature + l2 or 1.0)
