@@ -33,6 +33,10 @@ LOSSES = {
         lambda z, y: y * np.logaddexp(0, -z) + (1 - y) * np.logaddexp(0, z),
         lambda z, y: expit(z) - y,
     ),
+    "hinge": (
+        lambda z, y: np.maximum(0, 1 - (2 * y - 1) * z),
+        lambda z, y: (1 - 2 * y) * ((2 * y - 1) * z < 1),
+    ),
     "softmax": (lambda z, y: -y * log_softmax(z, 1), lambda z, y: softmax(z, 1) - y),
 }
 

@@ -9,22 +9,28 @@ from typing import Any
 from threadpoolctl import ThreadpoolController
 
 _lock = threading.Lock()
-_limits: list[Any] = []  # the count is the whole process's, so the last fit to end restores it
+_counts: list[list[int]] = []  # they are the whole process's, so the last fit to end restores them
 
 
 @functools.cache
-def _libraries() -> Any:
-    return ThreadpoolController().select(user_api="blas")
+def _libraries() -> list[Any]:
+    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
+
+
+def _set(counts: list[int]) -> None:
+    for library, count in zip(_libraries(), counts, strict=True):
+        library.set_num_threads(count)
 
 
 @contextlib.contextmanager
 def serial_blas() -> Iterator[None]:
     with _lock:
-        _limits.append(_limits[0] if _limits else _libraries().limit(limits=1))
+        _counts.append(_counts[0] if _counts else [x.get_num_threads() for x in _libraries()])
+        _set([1] * len(_counts[0]))
     try:
         yield
     finally:
         with _lock:
-            limit = _limits.pop()
-            if not _limits:
-                limit.restore_original_limits()
+            before = _counts.pop()
+            if not _counts:
+                _set(before)

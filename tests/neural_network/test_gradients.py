@@ -6,7 +6,8 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.special import expit, softmax
 
-OUTPUTS = [(loss, n) for loss in naive.LOSSES for n in (1, 3) if (loss, n) != ("softmax", 1)]
+LOSSES = [loss for loss in naive.LOSSES if loss != "hinge"]
+OUTPUTS = [(loss, n) for loss in LOSSES for n in (1, 3) if (loss, n) != ("softmax", 1)]
 
 
 @pytest.mark.parametrize("activation", naive.ACTIVATIONS)

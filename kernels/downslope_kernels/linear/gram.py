@@ -17,7 +17,7 @@ from downslope_kernels.common.matrix import (
     share,
     transposed,
 )
-from downslope_kernels.common.product import ACCUMULATE, PANEL_LINES, multiply, simply
+from downslope_kernels.common.product import ACCUMULATE, PANEL_LINES, multiply, pack, simply
 from downslope_kernels.common.table import Table, cell_at, gather
 from downslope_kernels.dialect import (
     LANES,
@@ -38,6 +38,7 @@ from downslope_kernels.linear.passes import Scratch, scratch_of
 from downslope_kernels.linear.slabs import Slabs, rows_in
 
 BAND = 96  # rows of the result that are summed together, while their part of U is in the L2 cache
+GROUP = 32  # with more threads than slabs, they take turns at this many columns of the result
 
 
 class Terms(NamedTuple):
@@ -65,10 +66,25 @@ def finish_row(u: Doubles, spare: Doubles, columns: int, terms: Terms, position:
             store(u, f * width + j, load(spare, j) * factor)
 
 
+@inline
+def add_band(out: Matrix, u: Matrix, top: int, panel: Doubles, part: int, parts: int) -> None:
+    band: Matrix = columns_of(u, top, min(BAND, out.rows - top))
+    if u.columns > BAND:  # rows a page apart would each need an entry in the TLB
+        band = pack(at(panel, PANEL_LINES * LANES), band)
+    for j in range(top, out.columns, STRIP_LINES * LANES):
+        if j // GROUP % parts == part:
+            height: int = min(BAND, j + STRIP_LINES * LANES - top)
+            c: Matrix = columns_of(rows_of(out, top, height), j, STRIP_LINES * LANES)
+            left: Matrix = rows_of(transposed(band), 0, c.rows)
+            multiply(c, left, columns_of(u, j, c.columns), simply(ACCUMULATE, IDENTITY, c), panel)
+
+
 @kernel
-def add_dense_gram(out: Matrix, table: Table, terms: Terms, scratch: Scratch, slab: Span) -> None:
-    """`scratch` holds a panel, a spare row and a block."""
-    spare: Doubles = at(scratch.numbers, PANEL_LINES * LANES)
+def add_dense_gram(
+    out: Matrix, table: Table, terms: Terms, scratch: Scratch, slab: Span, part: int, parts: int
+) -> None:
+    """`scratch` holds a panel, a band, a spare row and a block."""
+    spare: Doubles = at(scratch.numbers, PANEL_LINES * LANES + scratch.capacity * BAND)
     for first in range(slab.first, slab.first + slab.size, scratch.capacity):
         rows: int = min(scratch.capacity, slab.first + slab.size - first)
         u: Matrix = Matrix(at(spare, scratch.stride), rows, out.columns, scratch.stride, 1)
@@ -76,12 +92,7 @@ def add_dense_gram(out: Matrix, table: Table, terms: Terms, scratch: Scratch, sl
         for r in range(rows):
             finish_row(row_at(u, r), spare, table.columns, terms, first + r)
         for top in range(0, out.rows, BAND):
-            for j in range(top, out.columns, STRIP_LINES * LANES):
-                height: int = min(BAND, j + STRIP_LINES * LANES - top)
-                c: Matrix = columns_of(rows_of(out, top, height), j, STRIP_LINES * LANES)
-                left: Matrix = rows_of(transposed(u), top, c.rows)
-                right: Matrix = columns_of(u, j, c.columns)
-                multiply(c, left, right, simply(ACCUMULATE, IDENTITY, c), scratch.numbers)
+            add_band(out, u, top, scratch.numbers, part, parts)
 
 
 @kernel
@@ -118,14 +129,15 @@ def add_gram(
     There are either several factors or some targets, and never both.
     """
     rows: int = (table.columns + 1) * terms.factor_width
+    parts: int = max(1, threads // slabs.number)
     for thread in prange(threads):
-        mine: Span = share(slabs.number, 1, thread, threads)
-        for slab in range(mine.first, mine.first + mine.size):
-            start: Doubles = at(sums, slab * slabs.room)
+        mine: Span = share(slabs.number * parts, 1, thread, threads)
+        own: Scratch = scratch_of(scratch, thread)
+        for job in range(mine.first, mine.first + mine.size):
+            start: Doubles = at(sums, job // parts * slabs.room)
             out: Matrix = Matrix(start, rows, rows + terms.target_width, scratch.stride, 1)
+            slab: Span = rows_in(slabs, job // parts)
             if is_null(table.starts):
-                add_dense_gram(out, table, terms, scratch_of(scratch, thread), rows_in(slabs, slab))
-            else:
-                add_sparse_gram(
-                    out, table, terms, scratch_of(scratch, thread), rows_in(slabs, slab)
-                )
+                add_dense_gram(out, table, terms, own, slab, job % parts, parts)
+            elif job % parts == 0:
+                add_sparse_gram(out, table, terms, own, slab)

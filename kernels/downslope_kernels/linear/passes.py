@@ -186,8 +186,9 @@ def add_slab(
     scratch: Scratch,
     slab: Span,
 ) -> None:
-    intercepts: Doubles = at(sums, scratch.capacity)
-    gradient: Linear = Linear(at(intercepts, padded(model.outputs)), intercepts, model.outputs)
+    coefs: Doubles = at(sums, scratch.capacity)
+    width: int = padded(model.outputs) if model.outputs > 1 else 1
+    gradient: Linear = Linear(coefs, at(coefs, table.columns * width), model.outputs)
     end: int = slab.first + slab.size
     for first in range(slab.first, end, scratch.capacity):
         run: Run = run_at(scratch, model.outputs, table.columns, examples.order, first, end)
@@ -210,7 +211,7 @@ def add_loss_and_gradient(
     slabs: Slabs,
     threads: int,
 ) -> None:
-    """Each slab's sums hold a block's worth of losses, then the intercepts', then the coefs'."""
+    """Each slab's sums hold a block's worth of losses, then the coefs', then the intercepts'."""
     for thread in prange(threads):
         mine: Span = share(slabs.number, 1, thread, threads)
         for slab in range(mine.first, mine.first + mine.size):

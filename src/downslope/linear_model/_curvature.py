@@ -2,8 +2,8 @@
 
 L-BFGS corrects a first guess at the curvature. That guess is a Hessian, from a sample of the rows
 that doubles each time. A new one is taken once the passes since the last have cost as much, unless
-they are converging fast. So a narrow problem gets Newton's method, a very wide one is Hessian-free,
-and neither spends more than about half its time on the wrong thing.
+the end is too near to repay it. So a narrow problem gets Newton's method, a very wide one is
+Hessian-free, and neither spends more than about half its time on the wrong thing.
 
 An L1 penalty gets proximal Newton steps if the whole Hessian is affordable, and otherwise L-BFGS
 within one orthant at a time (Andrew and Gao, 2007).
@@ -28,19 +28,20 @@ LARGEST_HESSIAN = 5000  # parameters
 ROWS_PER_PARAMETER = 10  # in the first sample
 PYTHON_COST = 6e6  # of any pass, in the units of `row_cost`
 CREDIT, PROXIMAL_CREDIT = 4, 100  # the passes that a first Hessian may cost
-FAST = 0.03  # a step that promises this share of the one before needs no help
+FINISH = 2  # the passes that are left even with the best Hessian
 JITTER = 1e-12  # of the diagonal; redundant columns leave the Hessian singular
 SWEEP_CELLS = 1e8
 
 
 class Curvature:
-    def __init__(self, design: Design, loss: Loss, penalty: Penalty) -> None:
+    def __init__(self, design: Design, loss: Loss, penalty: Penalty, tol: float) -> None:
         self._design, self._kind, self._penalty = design, loss.kind, penalty
         self._outputs = len(loss.outputs)
         self._size = self._outputs * len(design.factors)
         self._pairs: deque[tuple[Array, Array]] = deque(maxlen=MEMORY)
         self._factor: Array | None = None
-        self._promise, self._is_fast = math.inf, False
+        self._promises: list[float] = []
+        self._goal = max(tol, 1e-8) ** 2  # about what the last step will promise
         self._pass_cost = design.pass_cost(self._outputs) + 3000 * self._size + PYTHON_COST
         self._credit = CREDIT * self._pass_cost
         self._row_cost = math.inf
@@ -51,12 +52,21 @@ class Curvature:
         self.is_proximal = affordable and not penalty.is_smooth
 
     def _cost(self, rows: int) -> float:
-        return min(rows, self._design.size) * self._row_cost + (self._size + 1500) * self._size**2
+        factoring = (self._size + 1500) * self._size**2 + 2 * PYTHON_COST
+        return min(rows, self._design.size) * self._row_cost + factoring
 
     def learn(self, move: Array, change: Array, promise: float) -> None:
         self._pairs.append((move, change))
-        self._is_fast, self._promise = promise <= FAST * self._promise < math.inf, promise
+        self._promises.append(promise)
         self._credit += self._pass_cost
+
+    def _passes_left(self) -> float:
+        """If the last few steps are a guide."""
+        recent = self._promises[-3:]
+        if len(recent) < 2 or recent[-1] >= recent[0]:
+            return math.inf
+        pace = math.log(recent[0] / recent[-1]) / (len(recent) - 1)
+        return math.log(recent[-1] / self._goal) / pace
 
     def moved(self, theta: Array, step: Array) -> Array:
         new = theta + step
@@ -73,7 +83,7 @@ class Curvature:
             step = self._quasi_newton(slope, [(s * free, y * free) for s, y in self._pairs])
             return np.where(held & (step * slope >= 0), 0.0, step)
         cost = self._cost(self._rows)
-        if cost <= self._credit and (cost <= self._pass_cost / 4 or not self._is_fast):
+        if cost <= min(self._credit, self._pass_cost * (self._passes_left() - FINISH) / 2):
             self._factor = _cholesky(self._hessian(theta, self._rows))
             self._rows, self._credit = min(2 * self._rows, self._design.size), 0.0
             self._pairs.clear()
@@ -138,9 +148,9 @@ class Curvature:
 
 def _cholesky(matrix: Array) -> Array:
     """The lower factor, of a matrix that rounding may have left just short of positive."""
-    for jitter in 10.0 ** np.arange(-10, 3, 2):
+    for power in range(-10, 3, 2):
         factor, failed = dpotrf(matrix.T, lower=1)
         if not failed:
             return np.asarray(factor)
-        np.einsum("ii->i", matrix)[...] *= 1 + jitter
+        np.einsum("ii->i", matrix)[...] *= 1 + 10.0**power
     return np.eye(len(matrix))

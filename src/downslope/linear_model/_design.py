@@ -7,7 +7,6 @@ the intercepts last. A factor of 0 takes a column out, and the intercept has a f
 import math
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -17,31 +16,32 @@ from downslope._data.sample import Sample
 from downslope._data.scaling import Moments, Scaler
 from downslope._memory import Array, aligned_zeros, require_memory, round_up, skewed
 from downslope.linear_model._forward import (
-    CALL_COST,
     LINE,
     PAGE,
+    blank_model,
     block_rows,
     empty_result,
     forward_into,
-    laid_out,
+    room_for,
     row_cost,
     scratch_for,
+    theta_in,
     unscaled,
 )
-from downslope_kernels.backend import run, threads_for
+from downslope.linear_model._summation import Summation
 from downslope_kernels.common import links
 from downslope_kernels.common.examples import Examples
 from downslope_kernels.common.losses import Loss
 from downslope_kernels.common.product import PANEL_LINES
-from downslope_kernels.linear.gram import Terms, add_gram
-from downslope_kernels.linear.passes import Linear, Scratch, add_loss_and_gradient
+from downslope_kernels.linear.gram import BAND, Terms, add_gram
+from downslope_kernels.linear.passes import Scratch, add_loss_and_gradient
 from downslope_kernels.linear.residuals import add_exact_gradient
-from downslope_kernels.linear.slabs import Slabs
 
-MOST_SLABS = 64
-SLAB_COST, SUM_COST = 4e6, 3000  # the least work that repays a slab, and each of its sums
 GRAM_ROWS = 128
 FAR_OFF = 2.0  # a centre this many scales from zero would cancel digits, if it were implicit
+
+
+Slopes = Callable[[Array], tuple[float, Array]]
 
 
 def scaler_for(moments: Moments, intercept: bool, l2: float = 0.0) -> Scaler:
@@ -75,11 +75,11 @@ class Design:
         both = np.column_stack([coefs, intercepts + np.einsum("ij,j", coefs, self.scaler.centre)])
         return np.divide(both, self.factors, out=np.zeros(both.shape), where=self.factors > 0)
 
-    def _model(self, theta: Array) -> Linear:
-        both = theta * self.factors
+    def _write(self, both: Array, theta: Array) -> None:
+        """The coefs and intercepts that act on the rows as the kernels read them."""
+        np.multiply(theta, self.factors, out=both)
         if self.implicit is not None:
             both[:, -1] -= np.einsum("ij,j", both[:, :-1], self.implicit)
-        return laid_out(both[:, :-1], both[:, -1])
 
     def examples(self, picked: Array | None = None) -> Examples:
         picked = self.sample.picked if picked is None else picked
@@ -98,7 +98,9 @@ class Design:
 
     def predict(self, theta: Array, part: Sample, kind: int = links.RAW) -> Array:
         out = empty_result(part.size, len(theta), kind)
-        forward_into(out, self._model(theta), self.rows, self.scaling, part.picked, kind)
+        model, both = blank_model(len(theta), self.columns)
+        self._write(both, theta)
+        forward_into(out, model, self.rows, self.scaling, part.picked, kind)
         return out
 
     def mean_square(self, theta: Array) -> float:
@@ -126,30 +128,24 @@ class Design:
     def _square_of_stored(self) -> float:
         return float(np.square(np.diff(self.rows.data.indptr) + 2.0).mean())
 
-    def loss_and_gradient(
-        self, theta: Array, loss: Loss, part: Sample | None = None
-    ) -> tuple[float, Array]:
-        """Weighted means, over all the rows or a `part` of them."""
-        part, outputs = part or self.sample, len(theta)
-        tally, line = block_rows(self.rows, outputs), round_up(outputs, LINE)
-        width = line if outputs > 1 else 1
-        fixed = self._model(theta), self.rows.table(self.scaling), self.examples(part.picked), loss
-        sums = _over_slabs(
-            add_loss_and_gradient,
-            lambda threads: (*fixed, scratch_for(self.rows, outputs, threads)),
-            tally + line + round_up(self.columns * width, LINE),
-            part.size,
-            row_cost(self.rows, outputs),
-        )
-        sums, gradient = _added(sums), np.empty(theta.shape)
-        gradient[:, -1] = sums[tally : tally + outputs]
-        gradient[:, :-1] = (
-            sums[tally + line :][: self.columns * width].reshape(-1, width).T[:outputs]
-        )
-        if self.implicit is not None:
-            gradient[:, :-1] -= gradient[:, -1:] * self.implicit
-        gradient *= self.factors / part.weight
-        return float(sums[:tally].sum()) / part.weight, gradient
+    def slopes(self, loss: Loss, part: Sample | None = None) -> Slopes:
+        """From theta to the mean loss and its gradient, over all the rows or a `part` of them."""
+        part, shape = part or self.sample, (len(loss.outputs), self.columns)
+        tally, cost = block_rows(self.rows, shape[0]), row_cost(self.rows, shape[0])
+        sums = Summation(add_loss_and_gradient, tally + room_for(*shape), part.size, cost)
+        losses, gradient = sums.slabs[0, :tally], theta_in(sums.slabs[0, tally:], *shape)
+        (model, both), scratch = blank_model(*shape), scratch_for(self.rows, shape[0], sums.threads)
+        fixed = model, self.rows.table(self.scaling), self.examples(part.picked), loss, scratch
+        weight, factors = part.weight, self.factors / part.weight
+
+        def at(theta: Array) -> tuple[float, Array]:
+            self._write(both, theta)
+            sums.total(*fixed)
+            if self.implicit is not None:
+                gradient[:, :-1] -= gradient[:, -1:] * self.implicit
+            return sum(losses.tolist()) / weight, np.multiply(gradient, factors, order="C")
+
+        return at
 
     def gram(self, part: Sample, factors: Array | None, targets: Array | None = None) -> Array:
         """The weighted mean of u u', where u is a row times each of its `factors` in turn.
@@ -164,17 +160,14 @@ class Design:
         size, width = blocks * (self.columns + 1), blocks * (self.columns + 1) + terms.target_width
         stride = skewed(width + LINE * (blocks > 1), "float64")
         require_memory(4 * 8 * size * stride, f"A fit of {size:,} coefficients")
-        capacity = min(GRAM_ROWS, round_up(part.size, 4))
-        room = PANEL_LINES * LINE + (capacity + 3) * stride + PAGE
-
-        def arguments(threads: int) -> tuple[Any, ...]:
-            scratch = Scratch(aligned_zeros(threads * room, "float64"), room, capacity, stride)
-            return self.rows.table(self.scaler.scaling), terms, scratch
-
-        sums = _over_slabs(add_gram, arguments, size * stride, part.size, self.gram_cost(blocks))
-        gram = _added(sums)[: size * stride].reshape(size, stride)[:, :width] / part.weight
+        capacity = min(GRAM_ROWS, round_up(part.size, LINE))
+        room = PANEL_LINES * LINE + capacity * BAND + (capacity + 3) * stride + PAGE
+        sums = Summation(add_gram, size * stride, part.size, self.gram_cost(blocks))
+        scratch = Scratch(aligned_zeros(sums.threads * room, "float64"), room, capacity, stride)
+        gram = sums.total(self.rows.table(self.scaler.scaling), terms, scratch)
+        gram = gram[: size * stride].reshape(size, stride)[:, :width] / part.weight
         square = gram[:, :size]
-        np.copyto(square, square.T.copy(), where=np.tri(size, k=-1, dtype=bool))
+        np.copyto(square, square.T.copy(), where=np.arange(size)[:, None] > np.arange(size))
         last = slice(self.columns, size, self.columns + 1)
         if self.implicit is not None:
             shifts = np.append(self.implicit * self.scaler.factor, 0.0)
@@ -203,48 +196,24 @@ class Design:
         theta[: self.columns], theta[last] = coefs, intercept
         examples = self.examples()._replace(targets=sample.targets.ravel()[target:])
         rows = sample.rows if sample.rows.is_sparse else self.rows
-        fixed = theta, rows.table(self.scaling), examples
         cost, room = 2 * row_cost(rows, 1) + 1000, 2 * len(theta)
-        sums = _over_slabs(add_exact_gradient, lambda _: fixed, room + 2 * LINE, self.size, cost)
-        parts = sums[:, :room].reshape(-1, len(theta))[:, [*range(self.columns), last]]
+        sums = Summation(add_exact_gradient, room + 2 * LINE, self.size, cost)
+        sums.run(theta, rows.table(self.scaling), examples)
+        parts = sums.slabs[:, :room].reshape(-1, len(theta))[:, [*range(self.columns), last]]
         gradient = np.array([math.fsum(column) for column in parts.T.tolist()])
         gradient[:-1] -= gradient[-1] * self.scaler.centre
         return gradient * (self.factors / sample.weight)
 
     def triangle(self) -> Array:
         """The R of a QR factorisation of the weighted columns, without the intercept's."""
-        upper = np.empty((0, self.columns))
+        upper: Any = np.empty((0, self.columns))
         for part in self.runs(max(4 * self.columns, CHUNK_CELLS // self.columns)):
-            cells = part.pick(self.sample.rows.data)
+            cells: Any = part.pick(self.sample.rows.data)
             cells = self.scaler.apply(cells.toarray() if self.rows.is_sparse else cells)
             if part.weights is not None:
                 cells *= np.sqrt(part.pick(part.weights))[:, None]
             upper = np.linalg.qr(np.vstack([upper, cells]), mode="r")
-        return upper / math.sqrt(self.sample.weight)
-
-
-def _over_slabs(
-    entry: Callable[..., None],
-    arguments: Callable[[int], tuple[Any, ...]],
-    room: int,
-    size: int,
-    cost: float,
-) -> Array:
-    """Run a kernel that sums `size` rows, each of this `cost`. Returns (slabs, room or more)."""
-    repaid = int(size * cost / max(SLAB_COST, SUM_COST * room))
-    number = min(MOST_SLABS, 1 << repaid.bit_length() >> 1) or 1
-    threads = min(number, threads_for(size * cost)) if number > 1 else 1
-    room += PAGE * (number > 1)
-    sums, fixed = aligned_zeros(number * room, "float64"), arguments(threads)
-    step = max(number * GRAM_ROWS, int(CALL_COST / cost))
-    for first in range(0, size, step):
-        slabs = Slabs(number, room, first, min(first + step, size))
-        run(entry, "float64", sums, *fixed, slabs, threads)
-    return sums.reshape(number, room)
-
-
-def _added(slabs: Array) -> Array:
-    return np.asarray(slabs[0] if len(slabs) == 1 else slabs.sum(0))
+        return np.asarray(upper / math.sqrt(self.sample.weight))
 
 
 def _centre_far_columns(rows: Rows, scaler: Scaler) -> tuple[Rows, Array]:

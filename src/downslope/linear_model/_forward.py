@@ -22,15 +22,31 @@ def row_cost(rows: Rows, outputs: int) -> float:
     return per_cell * rows.cells / rows.size + 200 * outputs
 
 
+def room_for(outputs: int, columns: int) -> int:
+    """For coefs and then intercepts, as the kernels lay them out."""
+    return round_up(columns + 1, LINE) if outputs == 1 else (columns + 1) * round_up(outputs, LINE)
+
+
+def theta_in(flat: Array, outputs: int, columns: int) -> Array:
+    """A view of those as (outputs, columns + 1)."""
+    width = round_up(outputs, LINE) if outputs > 1 else 1
+    return flat[: (columns + 1) * width].reshape(-1, width).T[:outputs]
+
+
+def blank_model(outputs: int, columns: int) -> tuple[Linear, Array]:
+    """The kernels' view of it, and ours."""
+    flat = aligned_zeros(room_for(outputs, columns), "float64")
+    theta = theta_in(flat, outputs, columns)
+    return Linear(flat, theta[:, -1], outputs), theta
+
+
 def laid_out(coefs: Array, intercepts: Array) -> Linear:
     """From (outputs, columns) and (outputs,)."""
-    outputs, columns = coefs.shape
-    if outputs == 1:
+    if len(coefs) == 1:
         return Linear(np.ascontiguousarray(coefs), np.ascontiguousarray(intercepts), 1)
-    width = round_up(outputs, LINE)
-    both = aligned_zeros((columns + 1) * width, "float64").reshape(-1, width)
-    both[:-1, :outputs], both[-1, :outputs] = coefs.T, intercepts
-    return Linear(both, both[-1], outputs)
+    model, theta = blank_model(*coefs.shape)
+    theta[:, :-1], theta[:, -1] = coefs, intercepts
+    return model
 
 
 def block_rows(rows: Rows, outputs: int) -> int:

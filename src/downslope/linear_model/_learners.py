@@ -2,6 +2,7 @@
 
 import math
 from abc import abstractmethod
+from functools import cached_property
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from downslope._descent.pacing import pacer_for
 from downslope._descent.plan import Progress
 from downslope._memory import Array, aligned_zeros, round_up
 from downslope._objective import Objective
-from downslope.linear_model._design import Design
+from downslope.linear_model._design import Design, Slopes
 from downslope.linear_model._forward import LINE, PAGE, predict, row_cost
 from downslope.linear_model._penalty import Penalty, shrunk
 from downslope_kernels.backend import run
@@ -21,7 +22,8 @@ from downslope_kernels.linear import descent
 from downslope_kernels.linear.descent import Descent, Trail, descend_linear
 
 CHUNK_ROWS = 64
-NEAR = 0.02  # a gradient this small is within the noise that a short descent leaves
+NEAR = 0.02  # the share of the objective that the noise of a short descent may leave
+JUDGING_ROWS = 200  # for each parameter, so that their own noise offers no such gain
 SWEEP_SPEED = 8  # columns that are settled in the time that a step takes over one stored cell
 RECENT, SUFFICIENT = 10, 1e-4  # a spectral step must beat the worst of this many, by this share
 
@@ -78,11 +80,26 @@ class LinearLearner(Learner):
         return float(np.abs(self.penalty.steepest(self.theta, self._slopes(self.theta)[1])).max())
 
     def is_near_optimum(self) -> bool:
-        return self.largest_gradient() <= NEAR
+        """Whether no step along the gradient, long or short, gains much."""
+        rows = self.design.some_rows(JUDGING_ROWS * max(100, self.theta.size))
+        slopes = self.design.slopes(self.objective.loss, rows)
+        loss, gradient = slopes(self.theta)
+        slope = self.penalty.steepest(self.theta, gradient + self.penalty.l2 * self.theta)
+        trials = [self.theta - 4.0**power * slope for power in range(-3, 3)]
+        best = min(self._value(theta, slopes(theta)[0]) for theta in trials)
+        return self._value(self.theta, loss) <= (1 + NEAR) * best + 1e-3
+
+    def _value(self, theta: Array, loss: float) -> float:
+        """The objective on the scaled problem, from the reported loss."""
+        return loss / self.unit + self.penalty.value(theta)
+
+    @cached_property
+    def _loss_slopes(self) -> Slopes:
+        return self.design.slopes(self.objective.loss)
 
     def _slopes(self, theta: Array) -> tuple[float, Array]:
         """The reported loss, and the gradient of all that is smooth."""
-        loss, gradient = self.design.loss_and_gradient(theta, self.objective.loss)
+        loss, gradient = self._loss_slopes(theta)
         return loss, gradient + self.penalty.l2 * theta
 
 
@@ -107,11 +124,11 @@ class Spectral(LinearLearner):
         if not self._values:
             self._rate, self._point = schedule.rate, self.theta.copy()
             self._loss, self._gradient = self._slopes(self._point)
-            self._best = self._loss / self.unit + self.penalty.value(self._point)
+            self._best = self._value(self._point, self._loss)
             self._values, self._best_gradient = (self._best,), self._gradient
         point = shrunk(self._point - self._rate * self._gradient, self._rate * self.penalty.l1)
         loss, gradient = self._slopes(point)
-        value, move = loss / self.unit + self.penalty.value(point), point - self._point
+        value, move = self._value(point, loss), point - self._point
         square = float(np.square(move).sum())
         if not value <= max(self._values) - SUFFICIENT * square / self._rate:
             self._rate /= 4

@@ -86,15 +86,11 @@ def _by_rows(sample: Sample, task: Task) -> Solution | None:
     mix[sample.pick(np.arange(len(mix)))] = (
         dpotrs(upper, (targets - means) * roots[:, None])[0] / roots[:, None]
     )
+    loss = Objective.for_labels(SQUARED, len(means)).loss
     # The gradient at zero, with the mix for targets, is minus the weighted sum of the rows.
     unscaled = Scaler(np.array([scaler.centre, 1.0 * (scaler.factor > 0)]))
-    design, zeros = (
-        Design(sample, unscaled, False, mix),
-        np.zeros((len(means), scaler.centre.size + 1)),
-    )
-    coefs = -design.loss_and_gradient(zeros, Objective.for_labels(SQUARED, len(means)).loss)[1][
-        :, :-1
-    ]
+    slopes = Design(sample, unscaled, False, mix).slopes(loss)
+    coefs = -slopes(np.zeros((len(means), sample.rows.columns + 1)))[1][:, :-1]
     return Solution(coefs, means - coefs @ scaler.centre, size - task.intercept)
 
 
@@ -106,11 +102,12 @@ def _iteratively(sample: Sample, task: Task) -> Solution:
     design = Design(sample, scaler, False, np.zeros((len(targets), 1)))
     penalty, size = Penalty.of(design.factors, 0.0, task.l2, task.positive), len(design.factors)
     zeros, thetas, iterations, reason = np.zeros((1, size)), [], 0, SMALL_GRADIENT
+    slopes = design.slopes(loss)
 
     def curve(theta: Array) -> Array:
         nonlocal iterations
         iterations += 1
-        return np.asarray(design.loss_and_gradient(theta[None], loss)[1][0] + penalty.l2 * theta)
+        return np.asarray(slopes(theta[None])[1][0] + penalty.l2 * theta)
 
     # Steps in raw units stay among the mixes of the rows, where the shortest answer lies.
     scales = 1.0 / np.where(design.factors > 0, design.factors, np.inf)
@@ -123,7 +120,7 @@ def _iteratively(sample: Sample, task: Task) -> Solution:
             theta, failed = optimum.theta[0], optimum.reason == MAX_ITER
             iterations += optimum.iterations
         else:
-            problem = curvature, -aimed.loss_and_gradient(zeros, loss)[1][0]
+            problem = curvature, -aimed.slopes(loss)(zeros)[1][0]
             theta, failed = zeros[0], True
             if task.l2 == 0:
                 theta, failed = cg(*problem, rtol=task.tol, maxiter=task.max_iter // 2, M=raw_steps)

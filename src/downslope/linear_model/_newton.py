@@ -32,11 +32,6 @@ class Optimum(NamedTuple):
     reason: str
 
 
-def evaluate(design: Design, loss: Loss, penalty: Penalty, theta: Array) -> Point:
-    value, gradient = design.loss_and_gradient(theta, loss)
-    return Point(theta, value + penalty.value(theta), gradient + penalty.l2 * theta)
-
-
 @serial_blas()
 def minimise(
     design: Design,
@@ -51,8 +46,14 @@ def minimise(
 
     With no penalty the objective may fall for ever, and little is measured against a floor.
     """
+    slopes = design.slopes(loss)
+
+    def evaluate(theta: Array) -> Point:
+        value, gradient = slopes(theta)
+        return Point(theta, value + penalty.value(theta), gradient + penalty.l2 * theta)
+
     floor = 0.0 if penalty.l2.any() or penalty.l1.any() else 0.01
-    curvature, point = Curvature(design, loss, penalty), evaluate(design, loss, penalty, theta)
+    curvature, point = Curvature(design, loss, penalty, tol), evaluate(theta)
     step = np.zeros(theta.shape)
     for iteration in range(1, max_iter + 1):
         report(point.value)
@@ -67,7 +68,7 @@ def minimise(
             return Optimum(curvature.moved(point.theta, step), step, iteration, SMALL_GRADIENT)
         length = min(1.0, LONGEST * (1 + np.abs(point.theta).max()) / np.abs(step).max())
         for _ in range(TRIALS):
-            trial = evaluate(design, loss, penalty, curvature.moved(point.theta, length * step))
+            trial = evaluate(curvature.moved(point.theta, length * step))
             fall = point.value - trial.value
             if fall >= SUFFICIENT * length * promise - ROUNDING * point.value:
                 break

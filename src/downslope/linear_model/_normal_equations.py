@@ -61,7 +61,7 @@ def solve_directly(
             _refine(coefs[target], intercepts[target : target + 1], target, design, inverse, l2)
     if positive:
         thetas = np.divide(coefs, factor, out=np.zeros(coefs.shape), where=factor > 0)
-        for target in np.flatnonzero((coefs < 0).any(1)):
+        for target in np.flatnonzero((coefs < 0).any(1)).tolist():
             wanted = inverse.root @ thetas[target]
             coefs[target] = (
                 optimize.nnls(inverse.root, wanted, maxiter=30 * len(factor))[0] * factor
@@ -156,13 +156,20 @@ def _shortener(redundant: Array, factor: Array) -> Callable[[Array], Array]:
     if not redundant.size:
         return lambda theta: theta
     # In echelon form, each redundancy holds only its own columns. A trace of any other could be
-    # magnified by its units until it took over.
-    pivots = linalg.qr(redundant.T, mode="r", pivoting=True)[1][: redundant.shape[1]]
-    basis = linalg.solve(redundant[pivots].T, redundant.T).T
+    # magnified by its units until it took over. From there on, zeros stay exact.
+    basis = _echelon(redundant)
     basis[np.abs(basis) < TRACE] = 0.0
-    basis /= np.abs(basis * factor[:, None]).max(0)
-    shares = linalg.pinv(basis * factor[:, None]) * factor
+    basis *= factor[:, None]
+    basis = _echelon(basis / np.abs(basis).max(0))
+    shares = np.linalg.solve(basis.T @ basis, basis.T) * factor
+    basis /= np.where(factor > 0, factor, 1.0)[:, None]
     return lambda theta: theta - basis @ (shares @ theta)
+
+
+def _echelon(basis: Array) -> Array:
+    """The same span, with the identity in its weightiest rows."""
+    pivots = linalg.qr(basis.T, mode="r", pivoting=True)[1][: basis.shape[1]]
+    return np.asarray(np.linalg.solve(basis[pivots].T, basis.T).T)
 
 
 def _refine(

@@ -21,7 +21,7 @@ SOLVERS = {"auto", "svd", "cholesky", "lsqr", "sparse_cg", "sag", "saga", "lbfgs
 class LeastSquares(Regressor, LinearModel):
     fit_intercept: bool = True
     copy_X: bool = True
-    tol: float = 1e-10
+    tol: float = 1e-12
     positive: bool = False
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {

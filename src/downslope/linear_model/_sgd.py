@@ -153,9 +153,11 @@ class SGD(LinearModel, DescentEstimator):
         shape = len(objective.loss.outputs), design.columns
         if fresh and inits[0] is None and inits[1] is None:
             return np.zeros((shape[0], shape[1] + 1))
-        start = (np.zeros(shape), 0.0) if fresh else self._parameters(design.columns)
-        chosen = [old if new is None else new for old, new in zip(start, inits, strict=True)]
-        coefs, intercepts = checked(*chosen, design.columns, ("coef_init", "intercept_init"))
+        start: Any = (np.zeros(shape), 0.0) if fresh else self._parameters(design.columns)
+        coefs, intercepts = (a if b is None else b for a, b in zip(start, inits, strict=True))
+        coefs, intercepts = checked(
+            coefs, intercepts, design.columns, ("coef_init", "intercept_init")
+        )
         if coefs.shape != shape or not np.isfinite(np.column_stack([coefs, intercepts])).all():
             raise ValueError(f"coef_init and intercept_init must be finite, for the shape {shape}.")
         if (scaler := objective.scaler) is not None:
@@ -195,7 +197,7 @@ class SGD(LinearModel, DescentEstimator):
         self.coef_ = coefs if learner.objective.scaler is None else coefs[0]
 
     def _raw_path(self, learner: LinearLearner) -> Array:
-        thetas = np.concatenate(learner.path)
+        thetas: Array = np.concatenate(learner.path)
         coefs, intercepts = _in_raw_units(learner, thetas.reshape(-1, thetas.shape[2]))
         path = np.column_stack([intercepts, coefs]).reshape(thetas.shape)
         return path[:, 0] if path.shape[1] == 1 else path
@@ -318,7 +320,7 @@ class SGDClassifier(LinearClassifier, SGD):
     @available_if(_has_probabilities)
     def predict_proba(self, X: Any) -> Array:
         """The probability of each of `classes_`, as (rows, classes)."""
-        if np.ndim(getattr(self, "coef_", None)) < 2 or len(self.coef_) == 1:
+        if np.ndim(getattr(self, "coef_", 0)) < 2 or len(self.coef_) == 1:
             return self._infer(X, links.DISTRIBUTION)
         chances = self._infer(X, links.CHANCES)
         return np.asarray(chances / chances.sum(1, keepdims=True))

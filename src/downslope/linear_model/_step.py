@@ -20,10 +20,10 @@ def automatic_rate(design: Design, moments: Moments, kind: int, l2: float, batch
     row_square = float(squares.sum() + design.factors[-1])
     flat = Design(design.sample, scaler, bool(design.factors[-1]), np.zeros((design.rows.size, 1)))
     direction = np.random.default_rng(0).normal(size=(1, len(design.factors)))
-    steepest, squared = 0.0, Objective.for_labels(losses.SQUARED, 1).loss
+    steepest, slopes = 0.0, flat.slopes(Objective.for_labels(losses.SQUARED, 1).loss, part)
     for _ in range(ROUNDS):
         direction /= np.sqrt(np.square(direction).sum()) or 1.0
-        direction = flat.loss_and_gradient(direction, squared, part)[1]
+        direction = slopes(direction)[1]
         steepest = float(np.sqrt(np.square(direction).sum()))
     noise = row_square / batch if batch < design.size else 0.0
     curvature = max(steepest, row_square / len(design.factors)) + noise

@@ -1,0 +1,42 @@
+"""Plans a kernel's sum over rows: its slabs, its threads and the length of its calls."""
+
+from collections.abc import Callable
+from typing import Any
+
+from downslope._memory import Array, aligned_zeros
+from downslope.linear_model._forward import CALL_COST, PAGE
+from downslope_kernels.backend import run, threads_for
+from downslope_kernels.linear.gram import BAND
+from downslope_kernels.linear.slabs import Slabs
+
+MOST_SLABS, FEWEST_ROWS = 64, 128  # the rows are those of a slab in one call
+SLAB_COST, SUM_COST = 4e6, 3000  # the least work that repays a slab, and each of its sums
+
+
+class Summation:
+    """`size` rows, each of this `cost`, into `room` sums. It may be run again and again."""
+
+    def __init__(self, entry: Callable[..., None], room: int, size: int, cost: float) -> None:
+        repaid = int(size * cost / max(SLAB_COST, SUM_COST * room))
+        number = min(MOST_SLABS, 1 << repaid.bit_length() >> 1) or 1
+        self.threads = threads_for(size * cost) if number > 1 or room > BAND**2 else 1
+        room += PAGE * (number > 1)
+        self.slabs = aligned_zeros(number * room, "float64").reshape(number, room)
+        step = max(number * FEWEST_ROWS, int(CALL_COST / cost))
+        self._calls = [Slabs(number, room, i, min(i + step, size)) for i in range(0, size, step)]
+        self._entry, self._is_used = entry, False
+
+    def run(self, *arguments: Any) -> None:
+        if self._is_used:
+            self.slabs.fill(0.0)
+        self._is_used = True
+        for slabs in self._calls:
+            run(self._entry, "float64", self.slabs, *arguments, slabs, self.threads)
+
+    def total(self, *arguments: Any) -> Array:
+        """Run, and add up the slabs in the first one."""
+        self.run(*arguments)
+        first: Array = self.slabs[0]
+        for slab in range(1, len(self.slabs)):
+            first += self.slabs[slab]
+        return first
