@@ -145,6 +145,10 @@ def as_bytes(pointer: NDArray[Any]) -> Bytes: ...
 def prefetch(pointer: NDArray[Any], offset: int) -> None: ...
 
 
+def prefetch_to_write(pointer: NDArray[Any], offset: int) -> None:
+    """Also take the line from any other core that holds a copy."""
+
+
 def keep_rolled() -> None:
     """Forbid unrolling the loop that holds this, which would spill a full register file."""
 

@@ -232,9 +232,12 @@ def _transpose(line: Vector) -> Emit:
     return emit
 
 
-def _prefetch(build: ir.IRBuilder, pointer: ir.Value, offset: ir.Value) -> None:
-    address = build.bitcast(build.gep(pointer, [offset]), BYTE_POINTER)
-    _call(build, "llvm.prefetch.p0", ir.VoidType(), address, I32(0), I32(3), I32(1))
+def _prefetch(to_write: bool) -> Emit:
+    def emit(build: ir.IRBuilder, pointer: ir.Value, offset: ir.Value) -> None:
+        address = build.bitcast(build.gep(pointer, [offset]), BYTE_POINTER)
+        _call(build, "llvm.prefetch.p0", ir.VoidType(), address, I32(int(to_write)), I32(3), I32(1))
+
+    return emit
 
 
 def _claim(build: ir.IRBuilder, *args: ir.Value) -> ir.Value:
@@ -291,7 +294,8 @@ def primitives(real: types.Float, features: str) -> dict[str, Any]:
         "at": lambda _, p, i: _typed(p(p, index), lambda build, p, i: build.gep(p, [i])),
         "is_null": lambda _, p: _typed(types.boolean(p), cgutils.is_null),
         "null_doubles": lambda _: _constant(Pointer(types.float64)(), None),
-        "prefetch": lambda _, p, i: _typed(none(p, index), _prefetch),
+        "prefetch": lambda _, p, i: _typed(none(p, index), _prefetch(False)),
+        "prefetch_to_write": lambda _, p, i: _typed(none(p, index), _prefetch(True)),
         "claim": lambda _, p, old, new: _typed(types.boolean(ints, index, index), _claim),
         "publish": lambda _, p, value: _typed(none(ints, index), _publish),
         "observe": lambda _, p: _typed(index(ints), lambda b, p: b.load_atomic(p, "acquire", 8)),

@@ -225,6 +225,7 @@ INLINE double *as_doubles(void *pointer) { return (double *)pointer; }
 INLINE int64_t *as_ints(void *pointer) { return (int64_t *)pointer; }
 INLINE uint8_t *as_bytes(void *pointer) { return (uint8_t *)pointer; }
 #define prefetch(pointer, offset) __builtin_prefetch((pointer) + (offset), 0, 3)
+#define prefetch_to_write(pointer, offset) __builtin_prefetch((pointer) + (offset), 1, 3)
 
 INLINE bool claim(int64_t *cell, int64_t expected, int64_t value) {
   return __atomic_compare_exchange_n(cell, &expected, value, false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE);

@@ -15,10 +15,11 @@ FAMILIES = {
     "network": ["float32", "float64"],
 }
 
+MODERN = ["-mfma", "-mprfchw"]  # an AVX2 CPU that lacks the second ignores its instruction
 # From best to worst: the CPU features that an instruction set needs, and its compiler flags.
 VARIANTS = {
-    "avx512": (["AVX512_SKX"], ["-mavx512f", "-mavx512dq", "-mavx512vl", "-mavx512bw", "-mfma"]),
-    "avx2": (["AVX2", "FMA3"], ["-mavx2", "-mfma"]),
+    "avx512": (["AVX512_SKX"], ["-mavx512f", "-mavx512dq", "-mavx512vl", "-mavx512bw", *MODERN]),
+    "avx2": (["AVX2", "FMA3"], ["-mavx2", *MODERN]),
     "baseline": ([], []),
 }
 

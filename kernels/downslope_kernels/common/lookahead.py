@@ -2,7 +2,17 @@
 
 from typing import NamedTuple
 
-from downslope_kernels.dialect import LINE_BYTES, Bytes, Ints, at, inline, prefetch
+from downslope_kernels.common.matrix import Matrix, row_at
+from downslope_kernels.dialect import (
+    LANES,
+    LINE_BYTES,
+    Bytes,
+    Ints,
+    at,
+    inline,
+    prefetch,
+    prefetch_to_write,
+)
 
 MOST_BYTES = 4096  # of a row; the CPU follows a longer one by itself
 
@@ -20,6 +30,13 @@ class Upcoming(NamedTuple):
 def some_of(upcoming: Upcoming, first: int, count: int) -> Upcoming:
     rows: int = min(count, upcoming.rows - first)
     return Upcoming(upcoming.cells, upcoming.row_bytes, at(upcoming.order, first), rows)
+
+
+@inline
+def claim_cells(m: Matrix) -> None:
+    for r in range(m.rows):
+        for j in range(0, m.columns, LANES):
+            prefetch_to_write(row_at(m, r), j)
 
 
 @inline

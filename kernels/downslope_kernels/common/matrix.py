@@ -41,6 +41,11 @@ def row_at(m: Matrix, r: int) -> Floats:
 
 
 @inline
+def shifted(m: Matrix, offset: int) -> Matrix:
+    return Matrix(at(m.data, offset), m.rows, m.columns, m.row_step, m.column_step)
+
+
+@inline
 def transposed(m: Matrix) -> Matrix:
     return Matrix(m.data, m.columns, m.rows, m.column_step, m.row_step)
 

@@ -7,7 +7,7 @@ result among tiles or threads gives equal bits.
 from typing import NamedTuple
 
 from downslope_kernels.common.activations import RELU, activate, apply_slope
-from downslope_kernels.common.lookahead import Upcoming, ask_for, some_of
+from downslope_kernels.common.lookahead import Upcoming, ask_for, claim_cells, some_of
 from downslope_kernels.common.matrix import Matrix, columns_of, padded, row_at, rows_of
 from downslope_kernels.common.updates import Step, ask_for_state, no_step, update
 from downslope_kernels.dialect import (
@@ -45,6 +45,7 @@ ACTIVATE = 4
 SLOPE = 8  # multiply by the slope of the activation that gave `extra`
 UPDATE = 16  # step the parameters `extra` along it; c is then only scratch space
 DOTS = 32  # a has so few rows that packing a transposed b would not pay; both are zero-padded
+CLAIM = 64  # other cores have read c, so ask for each tile's lines while it is being summed
 
 TILE_ROWS = 6
 FINISH_LINES = 24  # fewer would not repay the call, nor hide the wait for a root or a quotient
@@ -162,6 +163,8 @@ def multiply_strip(like: Lanes, c: Matrix, a: Matrix, b: Matrix, finish: Finish)
         extra: Matrix = rows_of(finish.extra, r, height)
         if later & UPDATE:
             ask_for_state(extra, finish.step)
+        elif now & CLAIM:
+            claim_cells(out)
         start: Lanes = load_like(like, finish.extra.data, 0) if now & BIAS else zero_like(like)
         if height == 6:
             multiply_tile(start, 6, out, left, b, now, extra)
@@ -211,7 +214,9 @@ def multiply(c: Matrix, a: Matrix, b: Matrix, finish: Finish, panel: Floats) -> 
         return
     upcoming: Upcoming = finish.upcoming
     for p in range(0, a.columns, DEPTH):
-        how: int = finish.how if p + DEPTH >= a.columns else finish.how & (ACCUMULATE | BIAS)
+        how: int = (
+            finish.how if p + DEPTH >= a.columns else finish.how & (ACCUMULATE | BIAS | CLAIM)
+        )
         if p > 0:
             how = how & ~BIAS | ACCUMULATE
         left: Matrix = columns_of(a, p, DEPTH)

@@ -100,11 +100,12 @@ def gather(out: Matrix, table: Table, order: Ints, first: int) -> float:
         gather_sparse(out, table, order, first)
         return 0.0
     probe: Line = line_of(0.0)
-    for top in range(0, out.rows, RUN):
+    run: int = RUN if table.columns <= 128 else 4  # the CPU can follow only a few long rows at once
+    for top in range(0, out.rows, run):
         for j in range(0, table.columns, LANES):
             centre: Wide = load_first(table.scaling, j, table.columns - j)
             factor: Wide = load_first(table.scaling, table.columns + j, table.columns - j)
-            for r in range(top, min(top + RUN, out.rows)):
+            for r in range(top, min(top + run, out.rows)):
                 cells: Wide = dense_cells(table, row_number(order, first + r), j)
                 line: Line = narrow((cells - centre) * factor)
                 store(row_at(out, r), j, line)

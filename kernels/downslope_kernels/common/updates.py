@@ -22,6 +22,7 @@ from downslope_kernels.dialect import (
     kernel,
     load,
     prefetch,
+    prefetch_to_write,
     root,
     store,
 )
@@ -96,7 +97,7 @@ def ask_for_state(parameters: Matrix, s: Step) -> None:
     """Large layers' moments lie beyond the L2 cache. Ask while their gradient is being summed."""
     for r in range(parameters.rows):
         for j in range(0, parameters.columns, LANES):
-            prefetch(row_at(parameters, r), j)
+            prefetch_to_write(row_at(parameters, r), j)
             prefetch(row_at(parameters, r), j + s.span)
             prefetch(row_at(parameters, r), j + 2 * s.span)
 

@@ -174,5 +174,5 @@ def add_gradient(
         finish: Finish = Finish(
             how if hidden else how | DOTS, IDENTITY, theta, unpenalised(step), upcoming
         )
-        left = Matrix(ones, 1, block.rows, 0, 1)
+        left = Matrix(at(ones, block.capacity - block.rows), 1, block.rows, 0, 1)
         multiply(out, left, part_of(slopes, False, part, parts), finish, block.panel)

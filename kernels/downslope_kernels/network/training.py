@@ -1,21 +1,21 @@
 """Mini-batch descent on a network. The thread count cannot change a bit of the result.
 
-A batch goes through in rounds, so memory does not grow with it. The shape alone decides how a
-round is divided, and so the order of every sum:
+A batch goes through in rounds, so memory does not grow with it. The shape alone cuts a round into
+shards of rows, whose gradients are added in order. Threads can reach those sums in two ways:
 
-- Several shards, for few parameters. Each shard of the rows has a gradient of its own. Threads
-  take whole shards, then add the gradients in order. Only those and theta cross between cores.
-- One shard, for many parameters. Threads split the rows to propagate them, then split the
-  parameters, and sum and apply each one's gradient over all those rows.
+- Apart. Each takes whole shards, into gradients of their own, and then they split the parameters to
+  add those up. Only gradients and theta cross between cores.
+- Together. They split the rows to propagate them, then split the parameters, and sum and apply each
+  one's gradient shard after shard. Values cross between cores, but any number of threads can help.
 """
 
 from typing import NamedTuple
 
 from downslope_kernels.common.examples import Examples, gather_targets
-from downslope_kernels.common.lookahead import Upcoming
+from downslope_kernels.common.lookahead import Upcoming, some_of
 from downslope_kernels.common.losses import Loss, apply_loss
-from downslope_kernels.common.matrix import Matrix, Span, row_at, rows_of, share
-from downslope_kernels.common.product import ACCUMULATE, OVERWRITE, PANEL_LINES, UPDATE
+from downslope_kernels.common.matrix import Matrix, Span, row_at, rows_of, share, shifted
+from downslope_kernels.common.product import ACCUMULATE, CLAIM, OVERWRITE, PANEL_LINES, UPDATE
 from downslope_kernels.common.schedules import Schedule, rate_at
 from downslope_kernels.common.table import Table, gather, upcoming_rows
 from downslope_kernels.common.team import NO_PART, Team, clear_board, next_part
@@ -23,6 +23,7 @@ from downslope_kernels.common.updates import (
     NO_UPDATE,
     Optimiser,
     Step,
+    no_step,
     step_of,
     unpenalised,
     update,
@@ -33,13 +34,17 @@ from downslope_kernels.dialect import (
     Floats,
     Ints,
     Line,
+    as_doubles,
     at,
     entry,
     inline,
     kernel,
     load,
     prange,
+    prefetch,
+    prefetch_to_write,
     store,
+    wide_of,
 )
 from downslope_kernels.network.layout import (
     SLOPES,
@@ -53,6 +58,8 @@ from downslope_kernels.network.layout import (
 )
 from downslope_kernels.network.passes import Dropout, add_gradient, backward, forward, part_of
 
+MERGE_LINES = 32  # added up, and then updated while they are in the L1 cache
+
 
 class Work(NamedTuple):
     """How batches are divided, and the scratch space for it."""
@@ -60,14 +67,15 @@ class Work(NamedTuple):
     batch: int
     round_rows: int
     shards: int
+    apart: bool
     capacity: int  # rows in a block
     room: int  # numbers in a block
-    blocks: Floats  # one for each thread, or one for them all if there is one shard
+    blocks: Floats  # one for each thread if they work apart
     span: int  # numbers in a gradient
-    gradients: Floats  # one for each shard
-    tallies: Doubles  # `capacity` sums of losses for each shard
+    gradients: Floats  # one for each shard, likewise
+    tallies: Doubles  # a sum of losses for each row of a round
     panels: Floats
-    ones: Floats
+    ones: Floats  # `capacity` of them, and then a Line of zeros
     board: Ints
 
 
@@ -89,7 +97,7 @@ class Round(NamedTuple):
 
 @inline
 def block_of(work: Work, first: int, rows: int, part: int) -> Block:
-    space: Floats = at(work.blocks, 0 if work.shards == 1 else part * work.room)
+    space: Floats = at(work.blocks, part * work.room if work.apart else 0)
     return Block(space, work.capacity, first, rows, at(work.panels, part * PANEL_LINES * LANES))
 
 
@@ -102,7 +110,15 @@ def propagate(job: Job, block: Block, position: int, batch: int, tally: Doubles)
     gather_targets(targets, weights, job.examples, position)
     d: Dropout = job.dropout
     dropout: Dropout = Dropout(d.keep, d.masks, d.seed, d.seen + position)
-    apply_loss(tally, forward(job.net, block, dropout), targets, weights, 1.0 / batch, job.loss)
+    raw: Matrix = forward(job.net, block, dropout)
+    losses: Doubles = as_doubles(
+        block.panel
+    )  # whole Lines of the tally would overlap a neighbour's
+    for j in range(0, block.rows, LANES):
+        store(losses, j, wide_of(0.0))
+    apply_loss(losses, raw, targets, weights, 1.0 / batch, job.loss)
+    for r in range(block.rows):
+        tally[r] += losses[r]
     backward(job.net, block, dropout, batch)
 
 
@@ -116,60 +132,78 @@ def coming_after(job: Job, now: Round, rows: Span) -> Upcoming:
 
 
 @inline
+def shards_in(work: Work, now: Round) -> int:
+    """The last batch may be very short."""
+    return min(work.shards, now.rows)
+
+
+@inline
 def split_rows(job: Job, now: Round, step: Step, part: int, parts: int) -> None:
     work: Work = job.work
-    if work.shards == 1:
-        rows: Span = share(now.rows, LANES, part, parts)
-        block: Block = block_of(work, rows.first, rows.size, part)
+    runs: int = shards_in(work, now) if work.apart else parts
+    mine: Span = share(runs, 1, part, parts)
+    for run in range(mine.first, mine.first + mine.size):
+        rows: Span = share(now.rows, 1 if work.apart else LANES, run, runs)
+        block: Block = block_of(work, 0 if work.apart else rows.first, rows.size, part)
         if rows.size > 0:
             propagate(job, block, now.first + rows.first, now.batch, at(work.tallies, rows.first))
-        return
-    shards: int = min(work.shards, now.rows)  # the last batch may be very short
-    mine: Span = share(shards, 1, part, parts)
-    for shard in range(mine.first, mine.first + mine.size):
-        rows = share(now.rows, 1, shard, shards)
-        block = block_of(work, 0, rows.size, part)
-        tally: Doubles = at(work.tallies, shard * work.capacity)
-        propagate(job, block, now.first + rows.first, now.batch, tally)
-        gradient: Floats = at(work.gradients, shard * work.span)
-        upcoming: Upcoming = coming_after(job, now, rows)
-        add_gradient(
-            gradient, job.net, block, work.ones, now.how & ACCUMULATE, step, upcoming, 0, 1
-        )
+        if work.apart:
+            gradient: Floats = at(work.gradients, run * work.span)
+            how: int = now.how & ACCUMULATE if run == 0 else OVERWRITE
+            upcoming: Upcoming = coming_after(job, now, rows)
+            add_gradient(gradient, job.net, block, work.ones, how | CLAIM, step, upcoming, 0, 1)
 
 
 @kernel
-def merge_shards(parameters: Matrix, gradient: Matrix, shards: int, span: int, step: Step) -> None:
-    """Add the other shards' gradients to the first's, and take the step."""
-    for r in range(gradient.rows):
-        sums: Floats = row_at(gradient, r)
-        for j in range(0, gradient.columns, LANES):
-            g: Line = load(sums, j)
-            for shard in range(1, shards):
-                g += load(sums, shard * span + j)
-            store(sums, j, g)
-    if step.rule != NO_UPDATE:
-        update(parameters, gradient, step)
+def merge_shards(
+    parameters: Matrix, gradient: Matrix, shards: int, span: int, home: int, step: Step
+) -> None:
+    """Add up the shards' gradients in that of `home`, and take the step."""
+    height: int = MERGE_LINES * LANES // max(gradient.columns, LANES) + 1
+    for top in range(0, gradient.rows, height):
+        some: Matrix = rows_of(gradient, top, height)
+        for r in range(some.rows):
+            sums: Floats = row_at(some, r)
+            for j in range(0, some.columns, LANES):
+                prefetch_to_write(row_at(parameters, top + r), j)
+                prefetch(row_at(parameters, top + r), j + step.span)
+                prefetch(row_at(parameters, top + r), j + 2 * step.span)
+                g: Line = load(sums, j)
+                for shard in range(1, shards):
+                    g += load(sums, shard * span + j)
+                store(sums, home * span + j, g)
+        if step.rule != NO_UPDATE:
+            update(rows_of(parameters, top, height), shifted(some, home * span), step)
 
 
 @inline
 def split_parameters(job: Job, now: Round, step: Step, part: int, parts: int) -> None:
     net: Network = job.net
     work: Work = job.work
-    if work.shards == 1:
-        how: int = now.how & ACCUMULATE if step.rule == NO_UPDATE else now.how
-        block: Block = block_of(work, 0, now.rows, part)
-        upcoming: Upcoming = coming_after(job, now, share(now.rows, LANES, part, parts))
-        add_gradient(work.gradients, net, block, work.ones, how, step, upcoming, part, parts)
-    elif now.how & UPDATE:
-        shards: int = min(work.shards, now.batch)
+    shards: int = shards_in(work, now)
+    if (now.how & UPDATE) == 0:
+        step = no_step()
+    if work.apart:
+        # A thread writes where its own cache holds the lines, unless the sums must be kept.
+        home: int = 0 if step.rule == NO_UPDATE else part * shards // parts
         for i in range(1, net.depth + 1):
             theta: Matrix = part_of(weights_in(net.theta, net, i), i < net.depth, part, parts)
             sums: Matrix = part_of(weights_in(work.gradients, net, i), i < net.depth, part, parts)
-            merge_shards(theta, sums, shards, work.span, step)
+            merge_shards(theta, sums, shards, work.span, home, step)
             theta = part_of(biases_in(net.theta, net, i), False, part, parts)
             sums = part_of(biases_in(work.gradients, net, i), False, part, parts)
-            merge_shards(theta, sums, shards, work.span, unpenalised(step))
+            merge_shards(theta, sums, shards, work.span, home, unpenalised(step))
+        return
+    upcoming: Upcoming = coming_after(job, now, share(now.rows, LANES, part, parts))
+    for shard in range(shards):
+        rows: Span = share(now.rows, 1, shard, shards)
+        how: int = ACCUMULATE if shard > 0 else now.how & ACCUMULATE
+        if shard == shards - 1 and step.rule != NO_UPDATE:
+            how |= UPDATE
+        block: Block = block_of(work, rows.first, rows.size, part)
+        due: Span = share(upcoming.rows, 1, shard, shards)
+        soon: Upcoming = some_of(upcoming, due.first, due.size)
+        add_gradient(work.gradients, net, block, work.ones, how, step, soon, part, parts)
 
 
 @kernel

@@ -27,8 +27,9 @@ from downslope_kernels.common.updates import NO_UPDATE, Optimiser
 from downslope_kernels.network.passes import Dropout
 from downslope_kernels.network.training import Work, train
 
-FEW_PARAMETERS = 2**15  # up to here, it is cheaper to send gradients between cores than values
-SHARD_ROWS, MOST_SHARDS = 256, 64
+SHARD_ROWS, MOST_SHARDS, SHARDED_BATCH = 256, 64, 128
+FEW_PARAMETERS = 2**15  # a gradient for each shard stays in the L2 cache
+MANY_PARAMETERS = 2**19  # it would not even stay in the L3
 BLOCK_ROWS, BLOCK_NUMBERS = 1024, 2**24
 PAGE_BYTES = 4096  # between threads' buffers, or each core's prefetcher steals the other's lines
 
@@ -58,38 +59,52 @@ class Passes:
         self._examples = objective.examples(sample, shape.precision)
         precision, line = shape.precision, lanes(shape.precision)
         shards = 1
-        if shape.size <= FEW_PARAMETERS and batch >= 128:
-            shards = min(MOST_SHARDS, max(2, 1 << (batch // SHARD_ROWS).bit_length() >> 1))
+        # Shards send gradients between cores in place of values, which pays if they are fewer.
+        if batch >= SHARDED_BATCH and shape.size <= min(MANY_PARAMETERS, batch * sum(shape.widths)):
+            most = MOST_SHARDS if shape.size <= FEW_PARAMETERS else 2
+            shards = min(most, max(2, 1 << (batch // SHARD_ROWS).bit_length() >> 1))
         most_rows = SHARD_ROWS * shards if shards > 1 else BLOCK_ROWS
         most_rows = min(most_rows, round_up(BLOCK_NUMBERS // shape.room_per_row + 1, 48))
         self._rounds_per_batch = -(-batch // most_rows)
         round_rows = min(batch, round_up(-(-batch // self._rounds_per_batch), line))
         self._rounds_per_batch = -(-batch // round_rows)
-        capacity = skewed(-(-round_rows // shards), precision)
+        self._batch, self._round_rows, self._shards = batch, round_rows, shards
         self._pacer = pacer_for(
             (shape, batch),
             (6 * round_rows + 600) * shape.size,  # an update takes as long as 100 rows
-            shards if shards > 1 else max(1, round_rows // line, shape.size // FEW_PARAMETERS),
+            max(1, round_rows // line, shape.size // FEW_PARAMETERS),
         )
-        threads = self._pacer.most
-        room = capacity * shape.room_per_row + PAGE_BYTES // ITEM_BYTES[precision]
-        blocks = room * (threads if shards > 1 else 1)
-        needed = (blocks + (3 + shards) * shape.span) * ITEM_BYTES[precision]
-        require_memory(needed, f"Training a network of widths {shape.widths}")
-        self._work = Work(
-            batch,
-            round_rows,
-            shards,
-            capacity,
-            room,
-            blocks=aligned_zeros(blocks, precision),
-            span=shape.span,
-            gradients=aligned_zeros(shards * shape.span, precision),
-            tallies=aligned_zeros(shards * capacity, "float64"),
-            panels=aligned_zeros(threads * PANEL_LINES * line, precision),
-            ones=np.ones(capacity, precision),
-            board=aligned_zeros(threads * SEAT, "int64"),
-        )
+        self._gradients = aligned_zeros(shards * shape.span, precision)
+        self._tallies = aligned_zeros(round_up(round_rows, line), "float64")
+        self._works: dict[bool, Work] = {}
+
+    def _work_for(self, threads: int) -> Work:
+        shape, shards = self._network.shape, self._shards
+        apart = 1 < shards >= threads and (threads > 1 or shape.size <= FEW_PARAMETERS)
+        if apart not in self._works:
+            precision, line, most = shape.precision, lanes(shape.precision), self._pacer.most
+            rows = -(-self._round_rows // shards) if apart else self._round_rows
+            capacity = skewed(rows, precision)
+            room = capacity * shape.room_per_row + PAGE_BYTES // ITEM_BYTES[precision]
+            blocks = room * (min(most, shards) if apart else 1)
+            needed = (blocks + (3 + shards) * shape.span) * ITEM_BYTES[precision]
+            require_memory(needed, f"Training a network of widths {shape.widths}")
+            self._works[apart] = Work(
+                self._batch,
+                self._round_rows,
+                shards,
+                apart,
+                capacity,
+                room,
+                blocks=aligned_zeros(blocks, precision),
+                span=shape.span,
+                gradients=self._gradients,
+                tallies=self._tallies,
+                panels=aligned_zeros(most * PANEL_LINES * line, precision),
+                ones=(np.arange(capacity + line) < capacity).astype(precision),
+                board=aligned_zeros(most * SEAT, "int64"),
+            )
+        return self._works[apart]
 
     def run(
         self,
@@ -100,22 +115,32 @@ class Passes:
         steps: int,
     ) -> float:
         """One epoch. Returns the mean of the losses met on the way."""
-        work, size, precision = self._work, self._examples.size, self._network.shape.precision
+        size, precision = self._examples.size, self._network.shape.precision
         examples = self._examples._replace(order=order)
-        job = self._network.for_kernels, self._table, examples, self._loss, dropout, work
+        job = self._network.for_kernels, self._table, examples, self._loss, dropout
 
         def position(round_number: int) -> int:
             batches, rounds = divmod(round_number, self._rounds_per_batch)
-            return min(size, batches * work.batch + rounds * work.round_rows)
+            return min(size, batches * self._batch + rounds * self._round_rows)
 
         def call(first: int, last: int, threads: int) -> None:
             span = position(first), position(last)
-            run(train, precision, *job, optimiser, schedule, steps, *span, threads)
+            run(
+                train,
+                precision,
+                *job,
+                self._work_for(threads),
+                optimiser,
+                schedule,
+                steps,
+                *span,
+                threads,
+            )
 
-        work.tallies[:] = 0.0
-        batches, rest = divmod(size, work.batch)
-        self._pacer.run(call, batches * self._rounds_per_batch + -(-rest // work.round_rows))
-        return float(work.tallies.sum()) / self._weight
+        self._tallies[:] = 0.0
+        batches, rest = divmod(size, self._batch)
+        self._pacer.run(call, batches * self._rounds_per_batch + -(-rest // self._round_rows))
+        return float(self._tallies.sum()) / self._weight
 
     def loss_and_gradient(self) -> tuple[float, Array]:
         """For a batch of the whole sample. The gradient is laid out like theta."""
@@ -123,4 +148,6 @@ class Passes:
         loss = self.run(
             self._examples.order, still, Schedule(CONSTANT, 0.0, 0, 0, 0), NO_DROPOUT, 0
         )
-        return loss, self._work.gradients[: self._work.span] * (self._examples.size / self._weight)
+        return loss, self._gradients[: self._network.shape.span] * (
+            self._examples.size / self._weight
+        )
