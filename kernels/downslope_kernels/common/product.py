@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from downslope_kernels.common.activations import RELU, activate, apply_slope
 from downslope_kernels.common.lookahead import Upcoming, ask_for, claim_cells, some_of
-from downslope_kernels.common.matrix import Matrix, columns_of, padded, row_at, rows_of
+from downslope_kernels.common.matrix import Matrix, columns_of, padded, row_at, rows_of, shifted
 from downslope_kernels.common.updates import Step, ask_for_state, no_step, update
 from downslope_kernels.dialect import (
     LANES,
@@ -23,7 +23,6 @@ from downslope_kernels.dialect import (
     inline,
     keep_rolled,
     kernel,
-    lanes,
     line_of,
     load,
     load_like,
@@ -50,7 +49,8 @@ CLAIM = 64  # other cores have read c, so ask for each tile's lines while it is 
 TILE_ROWS = 6
 FINISH_LINES = 24  # fewer would not repay the call, nor hide the wait for a root or a quotient
 DEPTH = 512  # terms summed per pass: a strip of b, at most 128 KB, then stays in the L2 cache
-PANEL_LINES = 4 * DEPTH  # the scratch space that holds such a strip
+RESIDENT_LINES = 288  # a strip of b this small stays in the L1 cache, so short sums get wider ones
+PANEL_LINES = 4 * DEPTH  # the scratch space that holds a strip
 PACK_LINES = 32  # rows of b further apart than this are slow to stream, so they are packed,
 PACK_ROWS = 48  # provided that this many rows of a will repay the copy
 
@@ -143,9 +143,26 @@ def tile_height(rows_left: int) -> int:
     return rows_left if rows_left < 5 else (rows_left + 1) // 2
 
 
+@inline
+def multiply_tiles(
+    like: Lanes,
+    height: int,
+    c: Matrix,
+    a: Matrix,
+    b: Matrix,
+    how: int,
+    extra: Matrix,
+    biases: Floats,
+) -> None:
+    """One tile, or several side by side where the registers cannot hold a whole strip's width."""
+    for j in range(0, c.columns if STRIP_LINES == 1 else 1, LANES):
+        start: Lanes = load_like(like, biases, j) if how & BIAS else zero_like(like)
+        multiply_tile(start, height, shifted(c, j), a, shifted(b, j), how, shifted(extra, j))
+
+
 @kernel
 def multiply_strip(like: Lanes, c: Matrix, a: Matrix, b: Matrix, finish: Finish) -> None:
-    """c = a @ b for a c as wide as `like`. Tiles are finished while they are in the L1 cache."""
+    """c = a @ b for a narrow c. Tiles are finished while they are in the L1 cache."""
     later: int = UPDATE if finish.activation == RELU else UPDATE | ACTIVATE | SLOPE
     now: int = finish.how & ~later
     later &= finish.how
@@ -165,19 +182,18 @@ def multiply_strip(like: Lanes, c: Matrix, a: Matrix, b: Matrix, finish: Finish)
             ask_for_state(extra, finish.step)
         elif now & CLAIM:
             claim_cells(out)
-        start: Lanes = load_like(like, finish.extra.data, 0) if now & BIAS else zero_like(like)
         if height == 6:
-            multiply_tile(start, 6, out, left, b, now, extra)
+            multiply_tiles(like, 6, out, left, b, now, extra, finish.extra.data)
         elif height == 4:
-            multiply_tile(start, 4, out, left, b, now, extra)
+            multiply_tiles(like, 4, out, left, b, now, extra, finish.extra.data)
         elif height == 3:
-            multiply_tile(start, 3, out, left, b, now, extra)
+            multiply_tiles(like, 3, out, left, b, now, extra, finish.extra.data)
         elif height == 2:
-            multiply_tile(start, 2, out, left, b, now, extra)
+            multiply_tiles(like, 2, out, left, b, now, extra, finish.extra.data)
         else:
-            multiply_tile(start, 1, out, left, b, now, extra)
+            multiply_tiles(like, 1, out, left, b, now, extra, finish.extra.data)
         r += height
-        if later and (r == a.rows or (r - done) * lanes(like) >= FINISH_LINES * LANES):
+        if later and (r == a.rows or (r - done) * padded(c.columns) >= FINISH_LINES * LANES):
             out = rows_of(c, 0 if fleeting else done, r - done)
             extra = rows_of(finish.extra, done, r - done)
             if later & UPDATE:
@@ -220,11 +236,12 @@ def multiply(c: Matrix, a: Matrix, b: Matrix, finish: Finish, panel: Floats) -> 
         if p > 0:
             how = how & ~BIAS | ACCUMULATE
         left: Matrix = columns_of(a, p, DEPTH)
+        widest: int = max(STRIP_LINES, min(4, RESIDENT_LINES // left.columns))
         j: int = 0
         while j < c.columns:
             # A strip of one Line is slow, so five Lines are cut as 3 + 2.
             lines: int = padded(c.columns - j) // LANES
-            lines = min(3 if lines == 5 else lines, STRIP_LINES)
+            lines = min(3 if lines == 5 else lines, widest)
             out: Matrix = columns_of(c, j, lines * LANES)
             right: Matrix = columns_of(rows_of(b, p, DEPTH), j, lines * LANES)
             if b.column_step != 1 or (b.row_step > PACK_LINES * LANES and a.rows >= PACK_ROWS):
