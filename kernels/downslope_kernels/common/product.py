@@ -182,7 +182,10 @@ def multiply_strip(like: Lanes, c: Matrix, a: Matrix, b: Matrix, finish: Finish)
             ask_for_state(extra, finish.step)
         elif now & CLAIM:
             claim_cells(out)
-        if height == 6:
+        if height == 6 and a.row_step == 1:  # constant offsets spare five registers
+            left = Matrix(left.data, 6, a.columns, 1, a.column_step)
+            multiply_tiles(like, 6, out, left, b, now, extra, finish.extra.data)
+        elif height == 6:
             multiply_tiles(like, 6, out, left, b, now, extra, finish.extra.data)
         elif height == 4:
             multiply_tiles(like, 4, out, left, b, now, extra, finish.extra.data)
