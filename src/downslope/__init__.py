@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from downslope._config import config_context, show_config, warm_up
+    from downslope._saving.models import load, save
     from downslope.linear_model import (
         LinearRegression,
         LogisticRegression,
@@ -24,6 +25,8 @@ __all__ = [
     "SGDClassifier",
     "SGDRegressor",
     "config_context",
+    "load",
+    "save",
     "show_config",
     "warm_up",
 ]
@@ -31,6 +34,7 @@ __all__ = [
 # Names load on first use, because scikit-learn takes a second to import.
 _HOMES = {
     "_config": ["config_context", "show_config", "warm_up"],
+    "_saving.models": ["load", "save"],
     "linear_model": [
         "LinearRegression",
         "LogisticRegression",

@@ -16,6 +16,7 @@ from downslope._data.rows import Rows, read_rows
 from downslope._data.sample import Sample
 from downslope._data.targets import distinct, encode, read_labels, read_numbers, read_weights
 from downslope._memory import Array
+from downslope._saving.fields import Fields
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 IMMUTABLE = {str, int, float, bool, type(None)}
@@ -69,6 +70,24 @@ class Estimator(BaseEstimator):
             check_is_fitted(self)
         return read_rows(self, X, reset=False)
 
+    def _saved(self) -> dict[str, Any]:
+        """All that fitting has left, as plain values under the names of docs/saving.md."""
+        return {
+            "features": self.n_features_in_,
+            "feature_names": getattr(self, "feature_names_in_", None),
+            "column_labels": getattr(self, "_column_labels", None),
+            "stop_reason": self.stop_reason_,
+        }
+
+    def _restore(self, fields: Fields) -> None:
+        """The reverse, from fields that may hold anything. Kernels will trust every size."""
+        self.n_features_in_: int = fields.count("features", 1)
+        self.stop_reason_: str = fields.take("stop_reason", str)
+        if "feature_names" in fields:
+            self.feature_names_in_ = fields.array("feature_names", self.n_features_in_, dtype=None)
+        if "column_labels" in fields:
+            self._column_labels = fields.take("column_labels", list)
+
     def __sklearn_is_fitted__(self) -> bool:
         return "n_features_in_" in self.__dict__
 
@@ -88,8 +107,6 @@ class Regressor(RegressorMixin, Estimator):
     def _read(self, X: Any, y: Any, sample_weight: Any, *, reset: bool) -> Sample:
         rows = read_rows(self, X, reset=reset)
         targets = read_numbers(y, rows.size)
-        if reset:
-            self._flat_targets = targets.ndim == 1
         return Sample.of(rows, targets, read_weights(sample_weight, rows.size))
 
     def _read_validation(self, X: Any, y: Any, sample_weight: Any) -> Sample:
@@ -101,6 +118,7 @@ class Classifier(ClassifierMixin, Estimator):
     classes_: Array
     _takes_several_labels: ClassVar[bool] = False
     _multilabel = False
+    _class_factors: Array | None = None
 
     def _read(
         self, X: Any, y: Any, sample_weight: Any, *, reset: bool, classes: Any = None
@@ -182,6 +200,22 @@ class Classifier(ClassifierMixin, Estimator):
         elif self._class_factors is not None:
             weights = self._class_factors[codes] * (1.0 if weights is None else weights)
         return Sample.of(rows, codes, read_weights(weights, rows.size))
+
+    def _saved(self) -> dict[str, Any]:
+        return super()._saved() | {
+            "classes": self.classes_,
+            "multilabel": self._multilabel,
+            "class_factors": self._class_factors,
+        }
+
+    def _restore(self, fields: Fields) -> None:
+        self.classes_ = fields.array("classes", None, dtype=None)
+        self._multilabel = fields.take("multilabel", bool)
+        if len(self.classes_) < 2:
+            raise ValueError("classes has fewer than two entries")
+        if "class_factors" in fields:
+            self._class_factors = fields.array("class_factors", len(self.classes_))
+        super()._restore(fields)
 
     def predict_log_proba(self, X: Any) -> Array:
         """The logarithm of `predict_proba`."""

@@ -129,7 +129,7 @@ def test_sparse_groups(index):
 @pytest.mark.parametrize("penalty", [None, "l2", "l1"])
 @pytest.mark.parametrize(("batch", "tolerance"), [(32, 1e-9), (1, 0.02)])
 def test_sparse_gives_the_dense_answer(penalty, batch, tolerance):
-    """Steps of one very sparse row pay their penalty late, which changes the way but not the end."""
+    """Steps of one very sparse row pay their penalty late, which changes only the way there."""
     rng = np.random.default_rng(0)
     X = rng.normal(1, 1, (4000, 200)) * (rng.random((4000, 200)) < 0.02)
     X[:, 0] = 1.7e9 + 1e3 * rng.normal(size=4000)

@@ -94,8 +94,11 @@ def is_unnamed_table(model: Any, X: Any) -> bool:
 def read_rows(model: Any, X: Any, *, reset: bool) -> Rows:
     """Check X against the columns that `model` was fitted to, or with `reset` record them."""
     if is_unnamed_table(model, X) and (reset or X.shape[1] == model.n_features_in_):
-        model.n_features_in_ = X.shape[1]
+        if reset:
+            model.n_features_in_ = X.shape[1]
+            vars(model).pop("_column_labels", None)
         return Rows(X)
+    _check_column_labels(model, X, reset)
     if np.ma.is_masked(X):
         raise ValueError("Input X has masked cells. Fill them in or drop their rows.")
     if sparse.issparse(X):
@@ -108,6 +111,18 @@ def read_rows(model: Any, X: Any, *, reset: bool) -> Rows:
             f"X must hold numbers, not {X.dtype}. Convert it, in units of your choice."
         )
     return Rows(_canonical(X) if sparse.issparse(X) else np.asarray(X))
+
+
+def _check_column_labels(model: Any, X: Any, reset: bool) -> None:
+    """scikit-learn guards the order of columns only if their names are text."""
+    labels = np.asarray(getattr(X, "columns", ()))
+    numbers = labels.tolist() if labels.dtype.kind in "iuf" else []
+    known = vars(model).get("_column_labels", [])
+    if reset:
+        vars(model).pop("_column_labels", None)
+        vars(model).update({"_column_labels": numbers} if numbers else {})
+    elif numbers != known and sorted(numbers) == sorted(known):
+        raise ValueError("The columns of X must be in the same order as they were in fit.")
 
 
 def _check_indices(X: Any) -> None:

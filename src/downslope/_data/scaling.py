@@ -1,12 +1,13 @@
 """Column statistics, and the centre and scale that a model keeps."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from downslope._data.rows import Rows
-from downslope._memory import Array, lanes, round_up
+from downslope._memory import Array, lanes, require_memory, round_up
+from downslope._saving.fields import Fields
 from downslope_kernels.backend import run, threads_for
 from downslope_kernels.common.statistics import REACH, SQUARES, SUM, SUMS, column_sums
 
@@ -29,6 +30,13 @@ class Moments:
         within = np.hypot(old**0.5 * self.spread, new**0.5 * other.spread)
         return _moments(weight, self.mean + new * gap, np.hypot(within, (old * new) ** 0.5 * gap))
 
+    def saved(self, name: str) -> dict[str, Any]:
+        return {name: np.array([self.mean, self.spread]), f"{name}.weight": float(self.weight)}
+
+    @classmethod
+    def restored(cls, fields: Fields, name: str, columns: int) -> Self:
+        return cls(fields.take(f"{name}.weight", float), *fields.array(name, 2, columns))
+
 
 def _moments(weight: float, mean: Array, spread: Array) -> Moments:
     return Moments(weight, mean, np.where(spread > ROUNDING_NOISE * np.abs(mean), spread, 0.0))
@@ -36,6 +44,7 @@ def _moments(weight: float, mean: Array, spread: Array) -> Moments:
 
 def moments_of(rows: Rows, weights: Array | None, name: str, weight_unit: float = 1.0) -> Moments:
     """The weighted mean and spread of each column. Raises if a cell is not finite."""
+    require_memory(8 * 4 * SUMS * rows.columns, f"A model of {rows.columns:,} columns")
     # Sums are taken about the heaviest row, so that an offset cancels before anything is squared.
     pivot = rows.row(0 if weights is None else int(weights.argmax()))
     scaling = np.array([pivot, np.ones(rows.columns)])

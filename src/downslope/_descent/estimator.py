@@ -18,7 +18,9 @@ from downslope._data.scaling import Moments
 from downslope._descent.plan import Epoch, Plan, Progress
 from downslope._descent.rates import PLANNED
 from downslope._descent.watch import Watch
+from downslope._saving.fields import Fields
 
+CURVES = "loss_curve", "validation_loss_curve", "validation_scores"
 HOLDOUT_ROWS = 100  # with fewer, a tenth of them says too little to pick an epoch by
 PATIENT_EPOCHS, PATIENT_STEPS = 10, 200
 
@@ -66,7 +68,8 @@ class DescentEstimator(Estimator):
             seed = self.random_state
             if not isinstance(seed, numbers.Integral):
                 seed = check_random_state(seed).randint(2**32, dtype=np.int64)
-            return Progress(int(seed))
+            self._progress: Progress = Progress(int(seed))
+            return self._progress
         # A new fit may bring other data, whose loss cannot be compared with the old.
         return self._progress if partial else replace(self._progress, lowest=math.inf, stale=0)
 
@@ -200,16 +203,59 @@ class DescentEstimator(Estimator):
         """A fitted copy that holds the parameters of this moment in the descent."""
         raise NotImplementedError
 
+    def _saved(self) -> dict[str, Any]:
+        curves = self.loss_curve_, self.validation_loss_curve_, self.validation_scores_
+        return super()._saved() | {
+            **{name: curve and np.array(curve) for name, curve in zip(CURVES, curves, strict=True)},
+            **{f"progress.{name}": value for name, value in vars(self._progress).items()},
+            **self._moments[0].saved("column_moments"),
+            **(self._moments[1].saved("target_moments") if self._moments[1] else {}),
+            "iterations": self.n_iter_,
+            "best_epoch": self.best_epoch_,
+            "best_validation_score": self.best_validation_score_,
+            "loss": self.loss_,
+            "best_loss": self.best_loss_,
+        }
+
+    def _restore(self, fields: Fields) -> None:
+        super()._restore(fields)
+        self.loss_curve_ = fields.array(CURVES[0], None, finite=False).tolist()
+        self.validation_loss_curve_, self.validation_scores_ = (
+            fields.array(name, len(self.loss_curve_), finite=False).tolist()
+            if name in fields
+            else None
+            for name in CURVES[1:]
+        )
+        counts = {
+            name: fields.count(f"progress.{name}")
+            for name in ("seed", "epochs", "steps", "rows", "stale")
+        }
+        numbers = {name: fields.take(f"progress.{name}", float) for name in ("slowdown", "lowest")}
+        self._progress = Progress(**counts, **numbers)
+        self._moments = (
+            Moments.restored(fields, "column_moments", self.n_features_in_),
+            None
+            if is_classifier(self)
+            else Moments.restored(fields, "target_moments", self._targets_in(fields)),
+        )
+        self.n_iter_, self.t_ = fields.count("iterations"), self._progress.rows
+        self.best_epoch_ = fields.take("best_epoch", int, None)
+        self.best_validation_score_ = fields.take("best_validation_score", float, None)
+        self.loss_, self.best_loss_ = fields.take("loss", float), fields.take("best_loss", float)
+
+    def _targets_in(self, fields: Fields) -> int:
+        return 1
+
     def _record(self, watch: Watch) -> None:
         """Set the attributes that describe a descent. This must be a fit's last act."""
         earlier, losses = len(self.loss_curve_), [epoch.loss for epoch in watch.epochs]
-        self._progress: Progress = watch.progress
+        self._progress = watch.progress
         self.n_iter_, self.t_ = len(losses), watch.progress.rows
         self.stop_reason_ = watch.reason
         self.best_epoch_ = watch.best and earlier + watch.best.number
         self.best_validation_score_ = watch.best and watch.best.validation_score
         self.loss_ = (watch.best or watch.epochs[-1]).loss
-        self.best_loss_: float = min([*losses, self.best_loss_] if earlier else losses)
+        self.best_loss_ = min([*losses, self.best_loss_] if earlier else losses)
         if watch.epochs[0].validation_loss is not None or self.validation_loss_curve_:
             # Every curve has an entry for each epoch: NaN where there were no validation rows.
             unknown = [math.nan] * earlier

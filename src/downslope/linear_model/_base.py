@@ -7,6 +7,7 @@ import numpy as np
 from downslope._base import Classifier, Estimator
 from downslope._data.rows import Rows
 from downslope._memory import Array
+from downslope._saving.fields import Fields
 from downslope.linear_model._forward import predict
 from downslope_kernels.common import links
 
@@ -17,7 +18,26 @@ class LinearModel(Estimator):
 
     def _parameters(self, columns: int) -> tuple[Array, Array]:
         """(outputs, columns) and (outputs,), checked, since the user may have set them."""
-        return checked(self.coef_, self.intercept_, columns, ("coef_", "intercept_"))
+        coefs, intercepts = checked(self.coef_, self.intercept_, columns, ("coef_", "intercept_"))
+        if self._outputs() not in (None, len(coefs)):
+            raise ValueError(f"coef_ has {len(coefs)} rows, where {self._outputs()} are needed.")
+        return coefs, intercepts
+
+    def _outputs(self) -> int | None:
+        """None if there may be any number."""
+        return None
+
+    def _saved(self) -> dict[str, Any]:
+        numbers = np.asarray(self.coef_, np.float64), np.asarray(self.intercept_, np.float64)
+        return super()._saved() | {"coef": numbers[0], "intercept": numbers[1]}
+
+    def _restore(self, fields: Fields) -> None:
+        super()._restore(fields)
+        self.coef_, self.intercept_ = (
+            fields.array(name, *fields.take(name, np.ndarray).shape)[()]
+            for name in ("coef", "intercept")
+        )
+        self._parameters(self.n_features_in_)
 
     def _infer(self, X: Any, link: int) -> Array:
         rows: Rows = self._rows_to_predict(X)

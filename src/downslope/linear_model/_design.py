@@ -7,6 +7,7 @@ the intercepts last. A factor of 0 takes a column out, and the intercept has a f
 import math
 from collections.abc import Callable, Iterator
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import sparse

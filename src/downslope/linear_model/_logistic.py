@@ -12,8 +12,9 @@ from downslope._base import CLASS_WEIGHT, COUNT, FRACTION, N_JOBS, NOT_NEGATIVE,
 from downslope._data.sample import Sample
 from downslope._descent.loop import warn_unfinished
 from downslope._descent.watch import MAX_ITER, progress_bar
-from downslope._memory import Array
+from downslope._memory import Array, require_memory
 from downslope._objective import Objective
+from downslope._saving.fields import Fields
 from downslope.linear_model._base import LinearClassifier
 from downslope.linear_model._design import Design, scaler_for
 from downslope.linear_model._newton import minimise
@@ -23,6 +24,7 @@ from downslope_kernels.common import links, losses
 SOLVERS = {"auto", "lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga"}
 L1_SHARES = {"l1": 1.0, "l2": 0.0, None: 0.0}
 CURVATURE = 0.1  # of the log loss at a typical row; it weighs the penalty against a column's spread
+COPIES = 36  # of theta, that the solver holds
 RUNAWAY = 0.1  # a last step that still moves a score this far, and gains nothing, would never end
 
 
@@ -87,6 +89,7 @@ class LogisticRegression(LinearClassifier):
         """X is (rows, features), and y holds a label for each row."""
         sample = self._read(X, y, sample_weight, reset=True)
         (l1, l2), outputs = self._strengths(sample), self._outputs()
+        require_memory(8 * COPIES * outputs * sample.rows.columns, f"A fit of {outputs:,} classes")
         scaler = scaler_for(sample.input_moments(), self.fit_intercept, l2 / CURVATURE)
         design = Design(sample, scaler, self.fit_intercept, sample.targets)
         penalty, theta = Penalty.of(design.factors, l1, l2), self._start(design)
@@ -129,6 +132,13 @@ class LogisticRegression(LinearClassifier):
         theta, logs = np.zeros((outputs, design.columns + 1)), np.log(design.sample.class_totals())
         theta[:, -1] = (logs if outputs > 1 else logs[1] - logs[0]) * design.factors[-1]
         return theta
+
+    def _saved(self) -> dict[str, Any]:
+        return super()._saved() | {"iterations": int(self.n_iter_[0])}
+
+    def _restore(self, fields: Fields) -> None:
+        super()._restore(fields)
+        self.n_iter_ = np.array([fields.count("iterations")])
 
     def predict_proba(self, X: Any) -> Array:
         """The probability of each of `classes_`, as (rows, classes)."""

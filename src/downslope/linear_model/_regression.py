@@ -8,6 +8,7 @@ from downslope._base import COUNT, N_JOBS, NOT_NEGATIVE, Regressor, fitting
 from downslope._descent.loop import warn_unfinished
 from downslope._descent.watch import MAX_ITER
 from downslope._memory import Array
+from downslope._saving.fields import Fields
 from downslope.linear_model._base import LinearModel
 from downslope.linear_model._least_squares import Solution, Task, least_squares
 from downslope_kernels.common import links
@@ -49,8 +50,8 @@ class LeastSquares(Regressor, LinearModel):
             coefs[mine], intercepts[mine] = solution.coefs, solution.intercepts
             if solution.reason == MAX_ITER:
                 warn_unfinished(max_iter)
-        self.coef_ = coefs[0] if self._flat_targets else coefs
-        self.intercept_ = intercepts[0] if self._flat_targets else intercepts
+        is_flat = np.asarray(y).ndim == 1
+        self.coef_, self.intercept_ = (coefs[0], intercepts[0]) if is_flat else (coefs, intercepts)
         if not self.fit_intercept:
             self.intercept_ = 0.0
         self.stop_reason_ = solution.reason
@@ -97,6 +98,13 @@ class LinearRegression(LeastSquares):
         self.rank_ = self._solve(X, y, sample_weight, 0.0, ITERATIONS).rank
         return self
 
+    def _saved(self) -> dict[str, Any]:
+        return super()._saved() | {"rank": self.rank_}
+
+    def _restore(self, fields: Fields) -> None:
+        super()._restore(fields)
+        self.rank_ = fields.take("rank", int, None)
+
 
 @dataclass(repr=False, eq=False)
 class Ridge(LeastSquares):
@@ -132,6 +140,13 @@ class Ridge(LeastSquares):
         """X is (rows, features), and y is (rows,) or (rows, targets)."""
         solution = self._solve(X, y, sample_weight, self.alpha, self.max_iter or ITERATIONS)
         self.n_iter_ = solution.iterations
-        if len(self.coef_) == 1 and not self._flat_targets:  # as scikit-learn's does
+        if self.coef_.shape[:-1] == (1,):  # as scikit-learn's does
             self.coef_ = self.coef_[0]
         return self
+
+    def _saved(self) -> dict[str, Any]:
+        return super()._saved() | {"iterations": self.n_iter_}
+
+    def _restore(self, fields: Fields) -> None:
+        super()._restore(fields)
+        self.n_iter_ = fields.count("iterations")

@@ -24,8 +24,9 @@ from downslope._data.scaling import Moments, Scaler
 from downslope._descent.estimator import DescentEstimator
 from downslope._descent.loop import descend
 from downslope._descent.plan import Plan
-from downslope._memory import Array
+from downslope._memory import Array, require_memory
 from downslope._objective import REGRESSION_LOSSES, Objective, huber_threshold
+from downslope._saving.fields import Fields
 from downslope.linear_model._base import LinearClassifier, LinearModel, checked
 from downslope.linear_model._design import Design, scaler_for
 from downslope.linear_model._learners import FullBatch, LinearLearner, Spectral, Stochastic
@@ -37,6 +38,7 @@ from downslope_kernels.common import links, losses
 BATCH, VISITS, FEWEST_EPOCHS, MOST_EPOCHS = 32, 1_000_000, 3, 300
 STREAM_DELAY = 20  # steps
 PATH_NUMBERS = 2**24
+COPIES = 10  # of theta, that a descent holds
 
 L1_SHARES = {"l1": 1.0, "l2": 0.0, None: 0.0}
 RATES = {"auto", "optimal", "constant", "invscaling", "adaptive", "linear", "cosine"}
@@ -124,6 +126,7 @@ class SGD(LinearModel, DescentEstimator):
         inits: tuple[Any, Any],
     ) -> LinearLearner:
         objective, columns = self._objective(), sample.rows.columns
+        require_memory(8 * COPIES * len(objective.loss.outputs) * columns, "This model")
         stretch = 1.0 if objective.scaler is None else 1.0 / float(objective.scaler.factor[0])
         share = L1_SHARES.get(self.penalty, self.l1_ratio)
         strength = self.alpha * (self.penalty is not None) * (stretch / objective.unit)
@@ -202,6 +205,16 @@ class SGD(LinearModel, DescentEstimator):
         path = np.column_stack([intercepts, coefs]).reshape(thetas.shape)
         return path[:, 0] if path.shape[1] == 1 else path
 
+    def _saved(self) -> dict[str, Any]:
+        return super()._saved() | {"path": getattr(self, "path_", None)}
+
+    def _restore(self, fields: Fields) -> None:
+        super()._restore(fields)
+        outputs = len(self._parameters(self.n_features_in_)[0])
+        if "path" in fields:
+            shape = [outputs] * (outputs > 1)
+            self.path_ = fields.array("path", None, *shape, self.n_features_in_ + 1, finite=False)
+
     def _as_it_stands(self) -> Self:
         twin = copy.copy(self)
         twin._keep(twin.__dict__.pop("_live"))
@@ -256,6 +269,9 @@ class SGDRegressor(Regressor, SGD):
     def predict(self, X: Any) -> Array:
         """Xw + b."""
         return self._infer(X, links.RAW).ravel()
+
+    def _outputs(self) -> int:
+        return 1
 
     def _read(self, X: Any, y: Any, sample_weight: Any, *, reset: bool) -> Sample:
         if np.asarray(y).ndim == 2:

@@ -11,6 +11,7 @@ from downslope._data.sample import Sample
 from downslope._data.scaling import Scaler
 from downslope._memory import Array
 from downslope._objective import Objective
+from downslope._saving.fields import Fields
 from downslope.neural_network._mlp import MLP
 from downslope.neural_network._trainer import Trainer
 from downslope_kernels.common import links, losses
@@ -76,6 +77,9 @@ class MLPClassifier(Classifier, MLP):
         return len(self.classes_) > 2 and not self._multilabel
 
     def _output_width(self, sample: Sample) -> int:
+        return self._outputs()
+
+    def _outputs(self) -> int:
         return len(self.classes_) if self._multilabel or self._is_softmax() else 1
 
     def _objective(self, *, calibrates: bool = False, outputs: Scaler | None = None) -> Objective:
@@ -103,6 +107,11 @@ class MLPClassifier(Classifier, MLP):
         ).x
         for part in self._model.network.layers[-1]:
             part *= factor
+
+    def _restore(self, fields: Fields) -> None:
+        super()._restore(fields)
+        if self.n_outputs_ != self._outputs():
+            raise ValueError("widths disagrees with the number of classes")
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -19,6 +19,7 @@ from downslope._descent.plan import Progress
 from downslope._descent.watch import Watch
 from downslope._memory import Array
 from downslope._objective import Objective
+from downslope._saving.fields import Fields
 from downslope.neural_network._lbfgs import run_lbfgs
 from downslope.neural_network._model import Model
 from downslope.neural_network._network import ACTIVATIONS, Network
@@ -279,6 +280,25 @@ class MLP(DescentEstimator):
         twin = object.__new__(type(self))
         twin.__dict__.update(self.__dict__, _model=self._model.copy())
         return twin
+
+    def _saved(self) -> dict[str, Any]:
+        network = self._current_model().saved()
+        return (
+            super()._saved() | network | {"solver": self._solver, "set_by_user": self._set_by_user}
+        )
+
+    def _restore(self, fields: Fields) -> None:
+        self._model = Model.restored(fields)
+        super()._restore(fields)
+        self._solver, self._set_by_user = (
+            fields.take("solver", str),
+            fields.take("set_by_user", bool),
+        )
+        if self._model.network.shape.widths[0] != self.n_features_in_:
+            raise ValueError("widths disagrees with the number of features")
+
+    def _targets_in(self, fields: Fields) -> int:
+        return self._model.network.shape.widths[-1]
 
     def _current_model(self) -> Model:
         """The fitted model, with whatever the user has since done to `coefs_` and `intercepts_`."""

@@ -7,6 +7,7 @@ import numpy as np
 from downslope._data.rows import Rows
 from downslope._data.scaling import Scaler
 from downslope._memory import Array, aligned_zeros, lanes, require_memory
+from downslope._saving.fields import Fields
 from downslope.neural_network._network import Layer, Network
 from downslope_kernels.backend import FLOPS_PER_SECOND, run, threads_for
 from downslope_kernels.common import links
@@ -40,6 +41,22 @@ class Model:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Model, (self.network, self.inputs, self.outputs, self.exponential)
+
+    def saved(self) -> dict[str, Any]:
+        return self.network.__getstate__() | {
+            "input_scaling": self.inputs.scaling,
+            "output_scaling": self.outputs.scaling,
+            "exponential": self.exponential,
+        }
+
+    @classmethod
+    def restored(cls, fields: Fields) -> "Model":
+        network = Network.restored(fields)
+        inputs = fields.array("input_scaling", 2, network.shape.widths[0])
+        outputs = fields.array("output_scaling", 2, network.shape.widths[-1])
+        if not (inputs[1].all() and outputs[1].all()):
+            raise ValueError("a scaling has a factor of zero")
+        return cls(network, Scaler(inputs), Scaler(outputs), fields.take("exponential", bool))
 
     def copy(self) -> "Model":
         return Model(self.network.copy(), self.inputs, self.outputs, self.exponential)

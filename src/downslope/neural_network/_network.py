@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -15,6 +16,7 @@ from downslope._memory import (
     round_up,
     skewed,
 )
+from downslope._saving.fields import Fields
 from downslope_kernels.common import activations
 from downslope_kernels.network import layout
 
@@ -34,13 +36,17 @@ class Layer(NamedTuple):
     biases: Array
 
 
+def parameters_of(widths: Sequence[int]) -> int:
+    return sum((a + 1) * b for a, b in itertools.pairwise(widths))
+
+
 class Shape:
     """Where everything lies, for networks of one architecture and precision."""
 
     def __init__(self, widths: tuple[int, ...], activation: str, precision: str) -> None:
         self.widths, self.activation, self.precision = widths, activation, precision
         self.depth, line = len(widths) - 1, lanes(precision)
-        self.parameters = sum((a + 1) * b for a, b in itertools.pairwise(widths))
+        self.parameters = parameters_of(widths)
         require_memory(3 * self.parameters * ITEM_BYTES[precision], f"A network of widths {widths}")
         strides = [skewed(width, precision) for width in widths[:-1]]
         sizes = [(width + 1) * stride for width, stride in zip(widths, strides[1:], strict=False)]
@@ -133,6 +139,21 @@ class Network:
                 draws = random.random(part.shape, np.float32)
                 draws -= 0.5
                 np.multiply(draws, 2 * bound, out=part)
+
+    @classmethod
+    def restored(cls, fields: Fields) -> Self:
+        widths, activation = fields.take("widths", list), fields.take("activation", str)
+        if len(widths) < 2 or not all(type(width) is int and width > 0 for width in widths):
+            raise ValueError("widths must be two or more whole numbers above zero")
+        if activation not in ACTIVATIONS:
+            raise ValueError(f"this version has no activation called {activation!r}")
+        precision = "float32" if fields.take("state", np.ndarray).itemsize == 4 else "float64"
+        state = fields.array("state", 3, parameters_of(widths), dtype=precision, finite=False)
+        if not np.isfinite(state[0]).all():  # a second moment may overflow, and do no harm
+            raise ValueError("state holds NaN or infinity")
+        network = object.__new__(cls)
+        network.__setstate__({"widths": widths, "activation": activation, "state": state})
+        return network
 
     def __getstate__(self) -> dict[str, Any]:
         shape = self.shape

@@ -10,6 +10,7 @@ from downslope._data.sample import Sample
 from downslope._data.scaling import Scaler
 from downslope._memory import Array
 from downslope._objective import REGRESSION_LOSSES, Objective, huber_threshold
+from downslope._saving.fields import Fields
 from downslope.neural_network._mlp import MLP
 from downslope_kernels.common.links import AFFINE, EXPONENTIAL
 
@@ -92,6 +93,10 @@ class MLPRegressor(Regressor, MLP):
         threshold = huber_threshold(self.huber_delta, self._moments[1])
         kind, scaler = REGRESSION_LOSSES[self.loss], outputs or self._model.outputs
         return Objective.for_numbers(kind, scaler, threshold, even=self.standardize and not outputs)
+
+    def _restore(self, fields: Fields) -> None:
+        super()._restore(fields)
+        self._link = EXPONENTIAL if self._model.exponential else AFFINE
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -1,0 +1,1 @@
+"""Models in files, with no pickle. docs/saving.md describes the format."""
