@@ -25,7 +25,7 @@ def quick(kind, **options):
 
 
 def table(rows=120, columns=4, seed=0):
-    """Small whole numbers, which every dtype holds, and three noisy classes that are numbers too."""
+    """Small whole numbers, which every dtype holds, and three noisy classes, as numbers."""
     rng = np.random.default_rng(seed)
     X = 1.0 * rng.integers(6, size=(rows, columns))
     noisy = X[:, 0] - X[:, -1] / 2 + rng.normal(0, 2, rows)

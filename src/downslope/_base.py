@@ -117,6 +117,7 @@ class Classifier(ClassifierMixin, Estimator):
     class_weight: Any
     classes_: Array
     _takes_several_labels: ClassVar[bool] = False
+    _fewest_classes: ClassVar[int] = 2
     _multilabel = False
     _class_factors: Array | None = None
 
@@ -150,7 +151,7 @@ class Classifier(ClassifierMixin, Estimator):
             self.classes_ = self.classes_[kept]
             self._class_factors = None if self._class_factors is None else self._class_factors[kept]
             sample.targets[:, 0] = np.searchsorted(kept, codes).clip(max=len(kept) - 1)
-        if len(self.classes_) < 2:
+        if len(self.classes_) < self._fewest_classes:
             raise ValueError(
                 f"Fitting needs two classes, but y has only one class: {self.classes_}."
             )
@@ -211,8 +212,8 @@ class Classifier(ClassifierMixin, Estimator):
     def _restore(self, fields: Fields) -> None:
         self.classes_ = fields.array("classes", None, dtype=None)
         self._multilabel = fields.take("multilabel", bool)
-        if len(self.classes_) < 2:
-            raise ValueError("classes has fewer than two entries")
+        if len(self.classes_) < self._fewest_classes:
+            raise ValueError("classes has too few entries")
         if "class_factors" in fields:
             self._class_factors = fields.array("class_factors", len(self.classes_))
         super()._restore(fields)

@@ -8,29 +8,23 @@ from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
-_lock = threading.Lock()
-_counts: list[list[int]] = []  # they are the whole process's, so the last fit to end restores them
+FEWEST = 32  # BLAS keeps to one thread for so few parameters, and the limit takes 40 us to set
+
+_lock = threading.Lock()  # the limit is the whole process's, so one fit at a time holds it
 
 
 @functools.cache
-def _libraries() -> list[Any]:
-    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
-
-
-def _set(counts: list[int]) -> None:
-    for library, count in zip(_libraries(), counts, strict=True):
-        library.set_num_threads(count)
+def _libraries() -> Any:
+    return ThreadpoolController().select(user_api="blas")
 
 
 @contextlib.contextmanager
-def serial_blas() -> Iterator[None]:
-    with _lock:
-        _counts.append(_counts[0] if _counts else [x.get_num_threads() for x in _libraries()])
-        _set([1] * len(_counts[0]))
-    try:
+def serial_blas(parameters: int) -> Iterator[None]:
+    if parameters < FEWEST or not _lock.acquire(blocking=False):
         yield
+        return
+    try:
+        with _libraries().limit(limits=1):
+            yield
     finally:
-        with _lock:
-            before = _counts.pop()
-            if not _counts:
-                _set(before)
+        _lock.release()

@@ -14,18 +14,20 @@ from sklearn.utils.estimator_checks import check_dataframe_column_names_consiste
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_check_estimator(kind):
-    model = make(kind, dtype="float64", hidden_layer_sizes=(16,))
-    if "hidden_layer_sizes" in model.get_params():
-        model.set_params(max_iter=100)
+    model = make(kind, dtype="float64")
     results = check_estimator(model, on_skip=None, on_fail=None)
-    assert {each["check_name"]: each["exception"] for each in results if each["status"] == "failed"} == {}
+    assert {
+        each["check_name"]: each["exception"] for each in results if each["status"] == "failed"
+    } == {}
     check_dataframe_column_names_consistency(kind.__name__, model)
 
 
 def test_a_parallel_search_over_a_pipeline(kind, backend, monkeypatch):
     monkeypatch.setenv("DOWNSLOPE_BACKEND", backend)
     pipeline = make_pipeline(PolynomialFeatures(), quick(kind))
-    search = GridSearchCV(pipeline, {"polynomialfeatures__degree": [1, 2]}, cv=2, error_score="raise")
+    search = GridSearchCV(
+        pipeline, {"polynomialfeatures__degree": [1, 2]}, cv=2, error_score="raise"
+    )
     scores = [clone(search).set_params(n_jobs=n).fit(*table()).cv_results_ for n in (1, 2)]
     assert_array_equal(scores[0]["mean_test_score"], scores[1]["mean_test_score"])
 

@@ -60,7 +60,9 @@ def test_a_step_changed_between_calls_is_obeyed(descender):
     X, y = table()
     model = go_on(make(descender, learning_rate_init=0.01, eta0=0.01), X, y)
     before = answers(model, X)
-    model.set_params(**{name: 1e-12 for name in ("learning_rate_init", "eta0") if hasattr(model, name)})
+    model.set_params(
+        **{name: 1e-12 for name in ("learning_rate_init", "eta0") if hasattr(model, name)}
+    )
     assert_allclose(answers(go_on(model, X, y), X), before, atol=1e-6)
 
 

@@ -28,7 +28,10 @@ def repeated_entries(X):
 
 FORMS = {
     "list": np.ndarray.tolist,
-    **{dtype: lambda X, dtype=dtype: X.astype(dtype) for dtype in ("i8", "u1", "f2", "f4", ">f8", "g", "O")},
+    **{
+        dtype: lambda X, dtype=dtype: X.astype(dtype)
+        for dtype in ("i8", "u1", "f2", "f4", ">f8", "g", "O")
+    },
     "Fortran": np.asfortranarray,
     "strided": lambda X: X.repeat(2, 1)[:, ::2],
     "backwards": lambda X: X[::-1].copy()[::-1],
@@ -36,7 +39,9 @@ FORMS = {
     "unaligned": unaligned,
     "masked with no mask": np.ma.array,
     "pandas": lambda X: pd.DataFrame(X, columns=NAMES),
-    "pandas nullable": lambda X: pd.DataFrame(X).astype({0: "Int64", 1: "Float32", 2: "int64[pyarrow]"}),
+    "pandas nullable": lambda X: pd.DataFrame(X).astype(
+        {0: "Int64", 1: "Float32", 2: "int64[pyarrow]"}
+    ),
     "Polars": lambda X: pl.DataFrame(X, NAMES).cast({"a": pl.Int8, "b": pl.Float32}),
     "CSR": sparse.csr_matrix,
     "CSC": sparse.csc_array,
@@ -67,7 +72,13 @@ def test_booleans_in_a_mapped_file(kind, tmp_path):
 
 @pytest.mark.parametrize(
     "form",
-    [list, pl.Series, read_only, lambda y: pd.Series(y, dtype="Int64"), lambda y: y.astype("f2").repeat(2)[::2]],
+    [
+        list,
+        pl.Series,
+        read_only,
+        lambda y: pd.Series(y, dtype="Int64"),
+        lambda y: y.astype("f2").repeat(2)[::2],
+    ],
 )
 def test_forms_of_y_and_weights(kind, form):
     X, y = table()

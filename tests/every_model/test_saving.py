@@ -125,7 +125,10 @@ def test_damage_is_refused_or_harmless(kind, path):
     save(model, path)
     whole = path.read_bytes()
     for place in rng.integers(len(whole), size=60):
-        for damaged in whole[:place], whole[:place] + bytes([whole[place] ^ 4]) + whole[place + 1 :]:
+        for damaged in (
+            whole[:place],
+            whole[:place] + bytes([whole[place] ^ 4]) + whole[place + 1 :],
+        ):
             path.write_bytes(damaged)
             try:
                 twin = load(path)

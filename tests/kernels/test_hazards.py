@@ -46,7 +46,9 @@ def python(script, backend, **environment):
     inherited = {name: value for name, value in os.environ.items() if "NUM_THREADS" not in name}
     done = subprocess.run(
         [sys.executable, "-c", PRELUDE + textwrap.dedent(script)],
-        env=inherited | {"DOWNSLOPE_BACKEND": backend} | {k: str(v) for k, v in environment.items()},
+        env=inherited
+        | {"DOWNSLOPE_BACKEND": backend}
+        | {k: str(v) for k, v in environment.items()},
         capture_output=True,
         text=True,
         timeout=600,
@@ -97,7 +99,8 @@ def test_joblibs_three_back_ends(backend):
         expected = cross_val_score(Ridge(), X, X[:, 0] ** 3, cv=2).tolist()
         for name in "multiprocessing", "threading", "loky":
             with parallel_config(name):
-                assert cross_val_score(Ridge(), X, X[:, 0] ** 3, cv=2, n_jobs=2).tolist() == expected
+                scores = cross_val_score(Ridge(), X, X[:, 0] ** 3, cv=2, n_jobs=2)
+            assert scores.tolist() == expected
     """
     python(script, backend)
 
@@ -155,7 +158,9 @@ def test_no_state_becomes_subnormal(backend):
     X[50:, 0] = 0  # this column goes quiet
     options = {"batch_size": 1, "shuffle": False, "standardize": False, "alpha": 0, "max_iter": 1}
     for solver in "adam", "sgd":
-        model = MLPRegressor(hidden_layer_sizes=5, solver=solver, tol=None, **options).fit(X, X[:, 1])
+        model = MLPRegressor(hidden_layer_sizes=5, solver=solver, tol=None, **options).fit(
+            X, X[:, 1]
+        )
         state = np.abs(model._model.network.state)
         assert state[state > 0].min() >= np.finfo(np.float32).tiny
 
@@ -166,7 +171,7 @@ def test_cython_runs_without_numba(both_backends):
 
 
 def test_auto_compiles_only_what_has_run_long_enough(both_backends, tmp_path):
-    script = "from downslope_kernels import backend; backend.PATIENCE = {}; print(shuffled(), shuffled())"
+    script = "import downslope_kernels.backend as b; b.PATIENCE = {}; print(shuffled(), shuffled())"
     first = python(script.format(5), "auto", NUMBA_CACHE_DIR=tmp_path)
     assert not list(tmp_path.rglob("*.nbc"))
     assert python(script.format(0), "auto", NUMBA_CACHE_DIR=tmp_path) == first

@@ -136,3 +136,9 @@ def test_a_changed_architecture_cannot_warm_start():
     model = small(warm_start=True, max_iter=1).fit(X, y)
     with pytest.raises(ValueError, match="hidden_layer_sizes has changed"):
         model.set_params(hidden_layer_sizes=(25,)).fit(X, y)
+
+
+def test_a_lone_class_is_certain():
+    model = MLPClassifier(random_state=0).fit([[0], [1]], ["a", "a"])
+    assert model.predict([[-1e6], [1e6]]).tolist() == ["a", "a"]
+    assert model.predict_proba([[1e6]]).tolist() == [[1]]

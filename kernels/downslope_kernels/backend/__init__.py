@@ -19,7 +19,7 @@ Kernel = Callable[..., Any]
 BACKENDS = ("auto", "numba", "cython")
 PATIENCE = 5.0  # seconds in a kernel on Cython, after which compiling it is a small share
 FLOPS_PER_SECOND = 2e11  # of one fast core; only rough guesses of time rest on it
-SECONDS_PER_THREAD = 2e-5
+SECONDS_PER_THREAD = 1e-5
 
 
 class Settings(NamedTuple):
@@ -31,6 +31,7 @@ _FROM_ENVIRONMENT = Settings(os.environ.get("DOWNSLOPE_BACKEND") or "auto", None
 settings = ContextVar("downslope_settings", default=_FROM_ENVIRONMENT)
 
 
+@functools.cache
 def _jit() -> ModuleType:
     """Imported on demand: Numba is slow to load, and may be absent."""
     return importlib.import_module("downslope_kernels.backend.jit")
@@ -91,11 +92,13 @@ def run(entry: Kernel, precision: str, *args: Any) -> Any:
 
 def thread_limit() -> int:
     """The most threads that the calling thread may use now. This takes a few microseconds."""
-    limits = [threads.allowed_threads(), settings.get().threads]
-    if "numba" in sys.modules and limits[0] != 1:
-        with contextlib.suppress(ImportError):
-            limits.append(_jit().thread_limit())
-    return min(limit for limit in limits if limit)
+    limit = threads.allowed_threads()
+    if limit > 1 and "numba" in sys.modules:
+        try:  # noqa: SIM105
+            limit = min(limit, _jit().thread_limit())
+        except ImportError:
+            pass
+    return min(limit, settings.get().threads or limit)
 
 
 def threads_for(flops: float) -> int:

@@ -10,7 +10,7 @@ import hashlib
 import inspect
 import multiprocessing
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from types import FunctionType
 from typing import Any
@@ -179,15 +179,21 @@ class Variant:
         function = self._dispatcher.compile(self._signature)
 
         def on_threads(*args: Any) -> Any:
-            with _pool_size(args[-1]):
+            before, wanted = _pool_size(), min(args[-1], numba.config.NUMBA_NUM_THREADS)
+            if before == wanted:
                 return function(*args)
+            numba.set_num_threads(wanted)
+            try:
+                return function(*args)
+            finally:
+                numba.set_num_threads(before)
 
         return on_threads
 
 
 def thread_limit() -> int:
     """What `numba.set_num_threads` allows the calling thread."""
-    return int(numba.get_num_threads() if pool._is_initialized else numba.config.NUMBA_NUM_THREADS)
+    return int(_pool_size() if pool._is_initialized else numba.config.NUMBA_NUM_THREADS)
 
 
 def _start_pool() -> None:
@@ -198,11 +204,6 @@ def _start_pool() -> None:
     multiprocessing.set_start_method(start_method, force=True)
 
 
-@contextlib.contextmanager
-def _pool_size(threads: int) -> Iterator[None]:
-    before = numba.get_num_threads()
-    numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
-    try:
-        yield
-    finally:
-        numba.set_num_threads(before)
+def _pool_size() -> int:
+    """Once the pool has started. The public function takes two locks to make sure of that."""
+    return int(pool._get_num_threads())

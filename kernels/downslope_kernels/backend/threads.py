@@ -28,7 +28,6 @@ def _born_by_fork() -> bool:
 
 # OpenMP's threads do not survive a fork: a child that asks for them hangs or is killed.
 _safe_pid = None if _born_by_fork() else os.getpid()
-_cores = functools.cache(joblib.cpu_count)  # it knows affinity and cgroup quotas
 
 
 @functools.cache
@@ -37,15 +36,23 @@ def _openmp_runtimes() -> list[Any]:
     return list(ThreadpoolController().select(user_api="openmp").lib_controllers)
 
 
+@functools.cache
+def _standing_limit() -> int:
+    """The cores, within affinity and quotas, and the environment, which OpenMP too reads once."""
+    given = [
+        os.environ.get(f"{name}_NUM_THREADS", "").partition(",")[0] for name in ("OMP", "NUMBA")
+    ]
+    return int(min([joblib.cpu_count(), *(int(text) for text in given if text.isdecimal())]))
+
+
 def allowed_threads() -> int:
-    """The least of the cores and of the limits that OMP_NUM_THREADS and threadpoolctl set."""
+    """The standing limit, and any that threadpoolctl has set since."""
     if os.getpid() != _safe_pid:
         return 1
-    limits = [runtime.get_num_threads() for runtime in _openmp_runtimes()]
-    for name in "OMP_NUM_THREADS", "NUMBA_NUM_THREADS":
-        limit = os.environ.get(name, "").partition(",")[0]
-        limits += [int(limit)] if limit.isdecimal() else []
-    return max(1, int(min([_cores(), *limits])))
+    limit = _standing_limit()
+    for runtime in _openmp_runtimes():
+        limit = min(limit, runtime.get_num_threads())
+    return max(1, limit)
 
 
 @contextlib.contextmanager

@@ -61,11 +61,17 @@ def exp_minus(x: Line, offset: float) -> Line:
     rounded: Line = fma(x, 1.4426950408889634, rounder())
     n: Line = rounded - rounder()
     r: Line = fma(n, 0.0 - LOG_2_LOW, fma(n, -LOG_2_HIGH, x))
-    factorial: float = 6227020800.0 if DOUBLE else 5040.0  # Taylor's series, to 13 or 7
-    series: Line = line_of(1.0 / factorial)
-    for k in range(13 if DOUBLE else 7, 1, -1):
-        factorial /= k
-        series = fma(series, r, 1.0 / factorial)
+    # Taylor's series, to the power 13 or 7. Its odd and even terms do not wait for each other.
+    factorial: float = 6227020800.0 if DOUBLE else 5040.0
+    odd: Line = line_of(1.0 / factorial)
+    even: Line = line_of(0.0)
+    for k in range(13 if DOUBLE else 7, 1, -2):
+        even = (
+            fma(even, r * r, k / factorial) if k < (13 if DOUBLE else 7) else line_of(k / factorial)
+        )
+        factorial /= k * (k - 1)
+        odd = fma(odd, r * r, 1.0 / factorial)
+    series: Line = fma(even, r, odd)
     power: Line = into_exponent(rounded)
     return fma(series * r, power, power - offset)
 
@@ -81,18 +87,21 @@ def log(x: Line) -> Line:
     n: Line = exponent(x * 1.4142135623730951) - exponent_bias()
     m: Line = x * into_exponent(rounder() - n)
     s: Line = (m - 1.0) / (m + 1.0)
-    series: Line = line_of(0.0)
-    for k in range(21 if DOUBLE else 9, 0, -2):
-        series = fma(series, s * s, 2.0 / k)
+    square: Line = s * s
+    upper: Line = line_of(2.0 / (23 if DOUBLE else 11))
+    lower: Line = line_of(2.0 / (21 if DOUBLE else 9))
+    for k in range(17 if DOUBLE else 5, 0, -4):
+        upper = fma(upper, square * square, 2.0 / (k + 2))
+        lower = fma(lower, square * square, 2.0 / k)
+    series: Line = fma(upper, square, lower)
     return fma(n, LOG_2_HIGH, fma(series, s, n * LOG_2_LOW))
 
 
 @inline
-def softplus(x: Line) -> Line:
-    """log(1 + exp(x)). The last term restores what rounding 1 + small lost."""
-    small: Line = exp(0.0 - magnitude(x))
+def log_one_plus(small: Line) -> Line:
+    """For 0 <= small <= 1. The last term restores what rounding the sum lost."""
     both: Line = 1.0 + small
-    return at_least(x, 0.0) + (log(both) + (small - (both - 1.0)) / both)
+    return log(both) + (small - (both - 1.0)) / both
 
 
 @inline

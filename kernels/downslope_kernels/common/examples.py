@@ -36,6 +36,12 @@ def row_number(order: Ints, position: int) -> int:
 def gather_targets(targets: Matrix, weights: Floats, examples: Examples, first: int) -> None:
     """Fill `targets`, which is (width, rows), and `weights`, whose padding becomes zero."""
     store(weights, padded(targets.columns) - LANES, line_of(0.0))
+    if is_null(examples.weights) and examples.width == 1:  # the usual case, in loops that vectorise
+        for r in range(targets.columns):
+            weights[r] = 1.0
+        for r in range(targets.columns):
+            targets.data[r] = examples.targets[row_number(examples.order, first + r)]
+        return
     for r in range(targets.columns):
         row: int = row_number(examples.order, first + r)
         weights[r] = 1.0 if is_null(examples.weights) else examples.weights[row]

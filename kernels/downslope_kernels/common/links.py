@@ -15,6 +15,8 @@ DISTRIBUTION = 4  # probabilities that add up to 1; a lone output gives two
 CHOICE = 5  # the number of the likeliest class
 KINDS = 6
 
+ALMOST_SURE = 0.9999999999999999  # so that log(1 - p) is finite
+
 
 class Link(NamedTuple):
     kind: int
@@ -69,6 +71,8 @@ def apply_link(out: Doubles, raw: Matrix, link: Link) -> float:
             value: float = row_at(raw, o)[r]
             if link.kind == AFFINE or link.kind == EXPONENTIAL:
                 value = value * link.units[link.width + o] + link.units[o]
+            elif link.kind == CHANCES:
+                value = min(value, ALMOST_SURE)
             out[r * link.width + o] = value
             whole += value
         if link.kind == DISTRIBUTION:

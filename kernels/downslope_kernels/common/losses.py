@@ -12,10 +12,9 @@ from downslope_kernels.common.elementary import (
     exp,
     flushed,
     log,
+    log_one_plus,
     magnitude,
     negligible,
-    sigmoid,
-    softplus,
 )
 from downslope_kernels.common.matrix import Matrix, row_at
 from downslope_kernels.dialect import (
@@ -65,12 +64,16 @@ def poisson_cap() -> float:
 
 
 @inline
-def poisson_mean(raw: Line) -> Line:
-    return exp(where_less(poisson_cap(), raw, poisson_cap(), raw))
+def exponential_at(kind: int, raw: Line) -> Line:
+    """The costly term that a loss shares with its slope, if it has one."""
+    if kind != POISSON and kind != LOGISTIC:
+        return raw
+    capped: Line = where_less(poisson_cap(), raw, poisson_cap(), raw)
+    return exp(capped if kind == POISSON else 0.0 - magnitude(raw))
 
 
 @inline
-def loss_at(kind: int, raw: Line, target: Line, threshold: float) -> Line:
+def loss_at(kind: int, raw: Line, exponential: Line, target: Line, threshold: float) -> Line:
     error: Line = raw - target
     if kind == SQUARED:
         return 0.5 * error * error
@@ -80,17 +83,17 @@ def loss_at(kind: int, raw: Line, target: Line, threshold: float) -> Line:
         near: Line = clip(error, -threshold, threshold)
         return near * (error - 0.5 * near)
     if kind == POISSON:
-        mean: Line = poisson_mean(raw) * (1.0 + at_least(raw - poisson_cap(), 0.0))
+        mean: Line = exponential * (1.0 + at_least(raw - poisson_cap(), 0.0))
         return fma(target, log(at_least(target, negligible())) - raw, mean - target)
     if kind == HINGE:
         return at_least(fma(1.0 - 2.0 * target, raw, 1.0), 0.0)
     # Written from the side on which nothing cancels.
     likely: Line = where_less(raw, 0.0, 0.0, 1.0)
-    return fma(likely - target, raw, softplus(0.0 - magnitude(raw)))
+    return fma(likely - target, raw, log_one_plus(exponential))
 
 
 @inline
-def slope_at(kind: int, raw: Line, target: Line, threshold: float) -> Line:
+def slope_at(kind: int, raw: Line, exponential: Line, target: Line, threshold: float) -> Line:
     if kind == SQUARED:
         return raw - target
     if kind == ABSOLUTE:
@@ -98,10 +101,10 @@ def slope_at(kind: int, raw: Line, target: Line, threshold: float) -> Line:
     if kind == HUBER:
         return clip(raw - target, -threshold, threshold)
     if kind == POISSON:
-        return poisson_mean(raw) - target
+        return exponential - target
     if kind == HINGE:
         return where_less((2.0 * target - 1.0) * raw, 1.0, 1.0 - 2.0 * target, 0.0)
-    unlikely: Line = sigmoid(0.0 - magnitude(raw))
+    unlikely: Line = exponential / (1.0 + exponential)
     return where_less(raw, 0.0, unlikely - target, (1.0 - target) - unlikely)
 
 
@@ -169,9 +172,10 @@ def apply_loss(
                 y: Line = target_of(targets, o, j, raw.rows)
                 y = fma(y, 1.0 - loss.smoothing, loss.smoothing / 2)
                 threshold: float = loss.outputs[o * OUTPUT_FIELDS + THRESHOLD]
-                value = weighted(loss_at(loss.kind, z, y, threshold), weight)
+                shared: Line = exponential_at(loss.kind, z)
+                value = weighted(loss_at(loss.kind, z, shared, y, threshold), weight)
                 sums += widen(value) * loss.outputs[o * OUTPUT_FIELDS + UNIT]
                 gain: float = scale * loss.outputs[o * OUTPUT_FIELDS + GAIN]
-                slope: Line = weighted(slope_at(loss.kind, z, y, threshold), weight * gain)
+                slope: Line = weighted(slope_at(loss.kind, z, shared, y, threshold), weight * gain)
                 store(row_at(raw, o), j, flushed(slope))
         store(tally, j, sums)

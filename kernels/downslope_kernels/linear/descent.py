@@ -16,6 +16,7 @@ from downslope_kernels.common.losses import (
     THRESHOLD,
     Loss,
     apply_loss,
+    exponential_at,
     label_share,
     slope_at,
 )
@@ -138,8 +139,9 @@ def take_step(
     gain: float = -rate * loss.outputs[GAIN] / rows.size
     for j in range(0, rows.size, LANES):
         z: Line = line_of(raw[0]) if rows.size == 1 else load(raw, j)  # a load would stall
+        y: Line = load(raw, descent.capacity + j)
         slope: Line = slope_at(
-            loss.kind, z, load(raw, descent.capacity + j), loss.outputs[THRESHOLD]
+            loss.kind, z, exponential_at(loss.kind, z), y, loss.outputs[THRESHOLD]
         )
         store(slopes, j, flushed(slope * (load(raw, 2 * descent.capacity + j) * gain)))
     whole: float = 0.0

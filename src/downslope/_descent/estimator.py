@@ -15,7 +15,7 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from downslope._base import AUTO, BELOW_ONE, COUNT, NOT_NEGATIVE, Estimator
 from downslope._data.sample import Sample
 from downslope._data.scaling import Moments
-from downslope._descent.plan import Epoch, Plan, Progress
+from downslope._descent.plan import JUDGED_EPOCHS, Epoch, Plan, Progress
 from downslope._descent.rates import PLANNED
 from downslope._descent.watch import Watch
 from downslope._saving.fields import Fields
@@ -103,7 +103,7 @@ class DescentEstimator(Estimator):
         if not (wanted if automatic else self.early_stopping):
             return sample, None
         held = self._draw_holdout(sample, seed)
-        if held.any() and not held.all():
+        if held.sum() > 1:
             return sample.only(np.flatnonzero(~held)), sample.only(np.flatnonzero(held))
         if automatic:
             return sample, None
@@ -173,7 +173,7 @@ class DescentEstimator(Estimator):
             patience=math.inf if self.tol is None else patience,
             cools_down=planned and patient,
             stops_early=validation is not None and bool(self.early_stopping),
-            warns=not (partial or self.warm_start or self.tol is None),
+            warns=not (partial or self.tol is None or (self.warm_start and budget < JUDGED_EPOCHS)),
             verbose=bool(self.verbose) and not partial,
             scorer=None if self.scoring is None else self._scorer(validation),
             callback=None if self.callback is None else self._tell_callback,
@@ -241,7 +241,10 @@ class DescentEstimator(Estimator):
         self.n_iter_, self.t_ = fields.count("iterations"), self._progress.rows
         self.best_epoch_ = fields.take("best_epoch", int, None)
         self.best_validation_score_ = fields.take("best_validation_score", float, None)
-        self.loss_, self.best_loss_ = fields.take("loss", float), fields.take("best_loss", float)
+        self.loss_, self.best_loss_ = (
+            fields.take("loss", float),
+            fields.take("best_loss", float, None),
+        )
 
     def _targets_in(self, fields: Fields) -> int:
         return 1
@@ -255,7 +258,8 @@ class DescentEstimator(Estimator):
         self.best_epoch_ = watch.best and earlier + watch.best.number
         self.best_validation_score_ = watch.best and watch.best.validation_score
         self.loss_ = (watch.best or watch.epochs[-1]).loss
-        self.best_loss_ = min([*losses, self.best_loss_] if earlier else losses)
+        lowest = min([*losses, self.best_loss_ or math.inf] if earlier else losses)
+        self.best_loss_ = None if self.early_stopping is True else lowest  # as in scikit-learn
         if watch.epochs[0].validation_loss is not None or self.validation_loss_curve_:
             # Every curve has an entry for each epoch: NaN where there were no validation rows.
             unknown = [math.nan] * earlier

@@ -7,13 +7,14 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from downslope._descent.learner import Learner
-from downslope._descent.plan import Plan, Progress
+from downslope._descent.plan import JUDGED_EPOCHS, Plan, Progress
 from downslope._descent.rates import Rates
-from downslope._descent.watch import CALLBACK, MAX_ITER, SMALL_GRADIENT, Watch
+from downslope._descent.watch import CALLBACK, LOSS_PLATEAU, MAX_ITER, SMALL_GRADIENT, Watch
 
 BACK_OFF, ATTEMPTS = 4.0, 40
 # Multiples of the loss at the start. A descent may recover from a spike, but may not end on one.
 HOPELESS, RUINED = 1e6, 10.0
+SPENT = 0.01  # of tol: a loss on all the rows that is this small has nowhere left to fall
 STILL_FALLING = 0.25  # the share of the whole fall that the second half of a descent may bring
 
 
@@ -62,6 +63,9 @@ def _run_epochs(learner: Learner, plan: Plan, progress: Progress) -> Watch:
                 if reason == CALLBACK or not plan.cools_down:
                     break
                 rates.cool_down()
+            if learner.steps_per_epoch == 1 and loss < SPENT * plan.tol * learner.unit:
+                watch.reason = LOSS_PLATEAU
+                break
             due = plan.tol > 0 and plan.epochs > 1 and len(strides) >= next_look
             if due and learner.gradient_seems_small(plan.tol, strides[-1]):
                 if learner.largest_gradient() <= plan.tol:
@@ -82,14 +86,18 @@ def _is_unfinished(watch: Watch, strides: list[float], unit: float) -> bool:
 
     A schedule flattens any curve as its rate reaches zero, so the last few epochs tell nothing.
     """
-    if len(strides) < 4:
+    if len(strides) < JUDGED_EPOCHS:
         return True
     way = np.cumsum(strides)
     middle = int(np.searchsorted(way, way[-1] / 2))
     if watch.best is not None and watch.best.number <= 0.8 * len(strides):
         return False
     first, halfway, last = (watch.epochs[i].loss for i in (0, middle, -1))
-    return halfway - last > max(STILL_FALLING * (max(first, 0.5 * unit) - last), 1e-3 * unit)
+    if watch.progress.epochs == len(strides):  # much of the fall came within the first epoch
+        first = max(first, 0.5 * unit)
+    if strides[-1] >= max(strides):  # with no fall in rate to flatter it, go by what is left too
+        first = min(first, 2 * last + 0.05 * unit)
+    return halfway - last > max(STILL_FALLING * (first - last), 1e-3 * unit)
 
 
 def warn_unfinished(max_iter: int) -> None:

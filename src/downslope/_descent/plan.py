@@ -5,6 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
+JUDGED_EPOCHS = 4  # a shorter curve cannot show whether it has settled
+
 
 class Epoch(NamedTuple):
     """What a `callback` is told after each epoch. Losses are in the target's own units."""

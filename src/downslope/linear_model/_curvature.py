@@ -28,6 +28,9 @@ LARGEST_HESSIAN = 5000  # parameters
 ROWS_PER_PARAMETER = 10  # in the first sample
 PYTHON_COST = 6e6  # of any pass, in the units of `row_cost`
 CREDIT, PROXIMAL_CREDIT = 4, 100  # the passes that a first Hessian may cost
+# A whole Hessian that costs so few passes is kept for when a step has promised so small a share of
+# the objective, or for after so many steps. Two more steps then give about nine digits.
+CHEAP, NEAR, PATIENCE = 5, 1e-3, 5
 FINISH = 2  # the passes that are left even with the best Hessian
 JITTER = 1e-12  # of the diagonal; redundant columns leave the Hessian singular
 SWEEP_CELLS = 1e8
@@ -41,7 +44,6 @@ class Curvature:
         self._pairs: deque[tuple[Array, Array]] = deque(maxlen=MEMORY)
         self._factor: Array | None = None
         self._promises: list[float] = []
-        self._goal = max(tol, 1e-8) ** 2  # about what the last step will promise
         self._pass_cost = design.pass_cost(self._outputs) + 3000 * self._size + PYTHON_COST
         self._credit = CREDIT * self._pass_cost
         self._row_cost = math.inf
@@ -50,6 +52,12 @@ class Curvature:
         self._rows = max(ROWS_PER_PARAMETER * self._size, int(self._pass_cost / self._row_cost / 4))
         affordable = self._cost(design.size) <= PROXIMAL_CREDIT * self._pass_cost
         self.is_proximal = affordable and not penalty.is_smooth
+        self._polishes = self._cost(design.size) <= CHEAP * (self._pass_cost + 2 * PYTHON_COST)
+        self._goal = max(tol, 1e-8) ** 2  # about what the last step will promise
+
+    @property
+    def has_hessian(self) -> bool:
+        return self._factor is not None
 
     def _cost(self, rows: int) -> float:
         factoring = (self._size + 1500) * self._size**2 + 2 * PYTHON_COST
@@ -82,8 +90,12 @@ class Curvature:
             free = ~(held & (slope == 0))
             step = self._quasi_newton(slope, [(s * free, y * free) for s, y in self._pairs])
             return np.where(held & (step * slope >= 0), 0.0, step)
-        cost = self._cost(self._rows)
-        if cost <= min(self._credit, self._pass_cost * (self._passes_left() - FINISH) / 2):
+        budget = min(self._credit, self._pass_cost * (self._passes_left() - FINISH) / 2)
+        if self._polishes and self._promises and self._promises[-1] < NEAR:
+            self._polishes, self._rows, budget = False, self._design.size, math.inf
+        elif self._polishes and self._factor is not None and len(self._pairs) < PATIENCE:
+            budget = 0.0
+        if self._cost(self._rows) <= budget:
             self._factor = _cholesky(self._hessian(theta, self._rows))
             self._rows, self._credit = min(2 * self._rows, self._design.size), 0.0
             self._pairs.clear()
@@ -113,7 +125,8 @@ class Curvature:
         blocks, penalty = self._design.hessian(theta, rows), self._penalty
         diagonal = np.einsum("kjkj->kj", blocks)
         if rows < self._design.size:  # a sample may all but miss a rare column or class
-            np.maximum(diagonal, 0.25 * np.median(diagonal, 1, keepdims=True), out=diagonal)
+            typical = np.sort(diagonal)[:, diagonal.shape[1] // 2, None]
+            np.maximum(diagonal, 0.25 * typical, out=diagonal)
             diagonal *= 1 + 0.01 * self._size / rows
         diagonal += penalty.l2
         if self._kind == SOFTMAX:  # adding the same to every class changes no probability

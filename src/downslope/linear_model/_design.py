@@ -123,7 +123,7 @@ class Design:
         """For one row."""
         if self.rows.is_sparse:
             return 30 * factors**2 * self._square_of_stored
-        return (factors * (self.columns + 1) + 24) ** 2 + 40 * self.columns
+        return (factors * (self.columns + 1) + 24) ** 2 + 40 * self.columns + 2000
 
     @cached_property
     def _square_of_stored(self) -> float:

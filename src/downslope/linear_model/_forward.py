@@ -19,7 +19,7 @@ CALL_COST = 1e10  # of one kernel call; Ctrl-C waits for it to end
 def row_cost(rows: Rows, outputs: int) -> float:
     """A row's share of a pass, as the flops that a matrix product does in the same time."""
     per_cell = 80 + 10 * outputs if rows.is_sparse else 30 + 5 * outputs
-    return per_cell * rows.cells / rows.size + 200 * outputs
+    return per_cell * rows.cells / rows.size + 800 + 400 * outputs
 
 
 def room_for(outputs: int, columns: int) -> int:

@@ -8,7 +8,6 @@ from scipy.linalg.lapack import dpocon, dpotrf, dpotrs
 from scipy.sparse import diags_array
 from scipy.sparse.linalg import LinearOperator, cg
 
-from downslope._blas import serial_blas
 from downslope._data.rows import CHUNK_CELLS, Rows
 from downslope._data.sample import Sample
 from downslope._data.scaling import Scaler
@@ -44,7 +43,6 @@ class Solution(NamedTuple):
     reason: str = SOLVED
 
 
-@serial_blas()
 def least_squares(sample: Sample, task: Task) -> Solution:
     sample = replace(sample, rows=sample.rows.plain())
     rows, columns = sample.rows, sample.rows.columns

@@ -9,6 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from downslope._base import CLASS_WEIGHT, COUNT, FRACTION, N_JOBS, NOT_NEGATIVE, fitting
+from downslope._blas import serial_blas
 from downslope._data.sample import Sample
 from downslope._descent.loop import warn_unfinished
 from downslope._descent.watch import MAX_ITER, progress_bar
@@ -98,7 +99,7 @@ class LogisticRegression(LinearClassifier):
         ).loss
         if outputs > 1:  # of all the parameters with the same probabilities, the shortest
             theta -= theta.mean(0) * (penalty.l1 == 0)
-        with progress_bar(bool(self.verbose), None) as show:
+        with serial_blas(theta.size), progress_bar(bool(self.verbose), None) as show:
             optimum = minimise(design, loss, penalty, theta, self.tol, self.max_iter, show)
         if optimum.reason == MAX_ITER:
             warn_unfinished(self.max_iter)

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from downslope._blas import serial_blas
 from downslope._descent.watch import LOSS_PLATEAU, MAX_ITER, SMALL_GRADIENT
 from downslope._memory import Array
 from downslope.linear_model._curvature import Curvature
@@ -32,7 +31,6 @@ class Optimum(NamedTuple):
     reason: str
 
 
-@serial_blas()
 def minimise(
     design: Design,
     loss: Loss,
@@ -50,7 +48,8 @@ def minimise(
 
     def evaluate(theta: Array) -> Point:
         value, gradient = slopes(theta)
-        return Point(theta, value + penalty.value(theta), gradient + penalty.l2 * theta)
+        gradient += penalty.l2 * theta
+        return Point(theta, value + penalty.value(theta), gradient)
 
     floor = 0.0 if penalty.l2.any() or penalty.l1.any() else 0.01
     curvature, point = Curvature(design, loss, penalty, tol), evaluate(theta)
@@ -66,7 +65,13 @@ def minimise(
         is_flat = promise <= PROMISE * tol * worth and np.abs(slope).max() <= tol
         if is_flat or promise <= ROUNDING * worth:
             return Optimum(curvature.moved(point.theta, step), step, iteration, SMALL_GRADIENT)
-        length = min(1.0, LONGEST * (1 + np.abs(point.theta).max()) / np.abs(step).max())
+        length = 1.0
+        if iteration == 1 and curvature.has_hessian and not theta[:, :-1].any():
+            # From zero, a Newton step is least squares on the labels and promises their R². This
+            # stretches it to Fisher's discriminant, which is usually two steps closer.
+            length = 1 / max(0.25, 1 - promise / max(1, len(theta) - 1))
+        elif promise > worth:  # more than there is to gain
+            length = min(1.0, LONGEST * (1 + np.abs(point.theta).max()) / np.abs(step).max())
         for _ in range(TRIALS):
             trial = evaluate(curvature.moved(point.theta, length * step))
             fall = point.value - trial.value
@@ -76,6 +81,6 @@ def minimise(
             length *= max(0.1, min(0.5, 0.5 * length * promise / (length * promise - fall)))
         else:
             return Optimum(point.theta, step, iteration, LOSS_PLATEAU)
-        curvature.learn(trial.theta - point.theta, trial.gradient - point.gradient, promise)
+        curvature.learn(trial.theta - point.theta, trial.gradient - point.gradient, promise / worth)
         point = trial
     return Optimum(point.theta, step, max_iter, MAX_ITER)

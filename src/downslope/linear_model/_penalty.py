@@ -32,7 +32,9 @@ class Penalty:
         return np.append((self.l1[:-1] > 0) | self.positive, False)
 
     def value(self, theta: Array) -> float:
-        smooth = 0.5 * float(np.vdot(self.l2 * theta, theta))
+        smooth = 0.5 * float(
+            np.einsum("j,ij,ij", self.l2, theta, theta)
+        )  # BLAS would start threads
         return smooth if self.is_smooth else smooth + self.l1_value(theta)
 
     def l1_value(self, theta: Array) -> float:

@@ -5,6 +5,7 @@ import numpy as np
 from sklearn.utils._param_validation import StrOptions
 
 from downslope._base import COUNT, N_JOBS, NOT_NEGATIVE, Regressor, fitting
+from downslope._blas import serial_blas
 from downslope._descent.loop import warn_unfinished
 from downslope._descent.watch import MAX_ITER
 from downslope._memory import Array
@@ -46,7 +47,8 @@ class LeastSquares(Regressor, LinearModel):
         for strength in sorted(set(alphas)):
             mine: Any = slice(None) if len(alphas) == 1 else np.equal(alphas, strength)
             part = replace(sample, targets=np.ascontiguousarray(sample.targets[:, mine]))
-            solution = least_squares(part, Task(strength / sample.given_weight, *options))
+            with serial_blas(sample.rows.columns):
+                solution = least_squares(part, Task(strength / sample.given_weight, *options))
             coefs[mine], intercepts[mine] = solution.coefs, solution.intercepts
             if solution.reason == MAX_ITER:
                 warn_unfinished(max_iter)

@@ -202,8 +202,8 @@ class SGD(LinearModel, DescentEstimator):
     def _raw_path(self, learner: LinearLearner) -> Array:
         thetas: Array = np.concatenate(learner.path)
         coefs, intercepts = _in_raw_units(learner, thetas.reshape(-1, thetas.shape[2]))
-        path = np.column_stack([intercepts, coefs]).reshape(thetas.shape)
-        return path[:, 0] if path.shape[1] == 1 else path
+        path: Array = np.column_stack([intercepts, coefs]).reshape(thetas.shape)
+        return path[:, 0] if len(learner.theta) == 1 else path
 
     def _saved(self) -> dict[str, Any]:
         return super()._saved() | {"path": getattr(self, "path_", None)}

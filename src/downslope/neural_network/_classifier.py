@@ -48,6 +48,7 @@ class MLPClassifier(Classifier, MLP):
         "label_smoothing": [AUTO, BELOW_ONE],
     }
     _takes_several_labels: ClassVar[bool] = True
+    _fewest_classes: ClassVar[int] = 1
 
     @available_if(MLP._has_partial_fit)
     @fitting
@@ -62,11 +63,12 @@ class MLPClassifier(Classifier, MLP):
         if self._multilabel:
             return (self._infer(X, links.RAW) > 0).astype(int)
         choices = self._infer(X, links.CHOICE)
-        return self.classes_[choices.ravel().astype(np.intp)]
+        return self.classes_.take(choices.ravel().astype(np.intp), mode="clip")  # for a lone class
 
     def predict_proba(self, X: Any) -> Array:
         """The probability of each of `classes_`, as (rows, classes)."""
-        return self._infer(X, links.CHANCES if self._multilabel else links.DISTRIBUTION)
+        chances = self._infer(X, links.CHANCES if self._multilabel else links.DISTRIBUTION)
+        return chances if len(self.classes_) > 1 else np.ones((len(chances), 1))
 
     @property
     def out_activation_(self) -> str:

@@ -36,7 +36,7 @@ def run_lbfgs(
             raise StopIteration
 
     options = {"maxiter": plan.epochs, "maxfun": max_fun, "gtol": plan.tol}
-    with serial_blas(), Watch(trainer, plan, progress) as watch:
+    with serial_blas(shape.parameters), Watch(trainer, plan, progress) as watch:
         start = shape.unpadded(trainer.theta)
         result = minimize(
             objective, start, method="L-BFGS-B", jac=True, callback=after_iteration, options=options

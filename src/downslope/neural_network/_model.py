@@ -17,7 +17,6 @@ from downslope_kernels.network import layout
 from downslope_kernels.network.prediction import predict
 
 CALL_SECONDS = 0.05  # for each thread; Ctrl-C waits for a call to end
-BRIEF_SECONDS = 4e-5  # less than this is not worth a second thread
 
 
 class Model:
@@ -36,7 +35,7 @@ class Model:
         line = lanes(shape.precision)
         self._room = line * (1 + PANEL_LINES) + self._capacity * shape.values_per_row
         self._row_flops = 2 * shape.size + 200 * shape.depth
-        self._brief_rows = max(1, int(BRIEF_SECONDS * FLOPS_PER_SECOND / self._row_flops))
+        self._brief_rows = max(1, int(CALL_SECONDS * FLOPS_PER_SECOND / self._row_flops))
         self._spare_scratch: list[Array] = []
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -86,16 +85,29 @@ class Model:
         return Scaler.identity(widths[0]), Scaler.identity(widths[-1])
 
     def predict_briefly(self, X: Array, kind: int) -> Array | None:
-        """The short way, for a few rows of a C-ordered float array. None if they need more care."""
+        """The short way, for one call on a C-ordered float array. None if it needs more care."""
         rows, columns = X.shape
         if rows > self._brief_rows or columns != self.network.shape.widths[0]:
             return None
-        link, scratch = self._links[kind], self._take_scratch()
+        threads = threads_for(rows * self._row_flops) if rows > 1 else 1
+        link, scratch = self._links[kind], self._take_scratch(threads)
         out = np.empty((rows, link.width))
         table = X, X.itemsize, columns, None, None, self.inputs.scaling  # a Table is slow to make
         net, precision = self.network.for_kernels, self.network.shape.precision
         finite = run(
-            predict, precision, out, net, table, None, link, scratch, 0, self._capacity, 0, rows, 1
+            predict,
+            precision,
+            out,
+            net,
+            table,
+            None,
+            link,
+            scratch,
+            self._room,
+            self._capacity,
+            0,
+            rows,
+            threads,
         )
         self._spare_scratch.append(scratch)
         return out if finite else None
@@ -125,7 +137,7 @@ class Model:
             picked,
             self._links[kind],
         )
-        step = threads * max(self._capacity, int(CALL_SECONDS * FLOPS_PER_SECOND / self._row_flops))
+        step = threads * max(self._capacity, self._brief_rows)
         finite = True
         for first in range(0, len(out), step):
             span = first, min(first + step, len(out))
