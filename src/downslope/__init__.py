@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from downslope._config import config_context, show_config, warm_up
+    from downslope._onnx import to_onnx
     from downslope._saving.models import load, save
     from downslope.linear_model import (
         LinearRegression,
@@ -28,12 +29,16 @@ __all__ = [
     "load",
     "save",
     "show_config",
+    "to_onnx",
     "warm_up",
 ]
 
 # Names load on first use, because scikit-learn takes a second to import.
 _HOMES = {
     "_config": ["config_context", "show_config", "warm_up"],
+    "_onnx": ["to_onnx"],
+    "dask": [],
+    "plot": [],
     "_saving.models": ["load", "save"],
     "linear_model": [
         "LinearRegression",

@@ -2,13 +2,20 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from downslope._data.rows import Rows
 from downslope._data.scaling import Moments, moments_of
 from downslope._memory import Array
+
+
+class Shape(NamedTuple):
+    columns: int
+    targets: int
+    cells: int  # that are stored
+    is_sparse: bool
 
 
 @dataclass(frozen=True)
@@ -34,6 +41,11 @@ class Sample:
     def size(self) -> int:
         return self.rows.size if self.picked is None else len(self.picked)
 
+    @property
+    def shape(self) -> Shape:
+        rows = self.rows
+        return Shape(rows.columns, self.targets.shape[1], rows.cells, rows.is_sparse)
+
     @cached_property
     def weight(self) -> float:
         return self.size if self.weights is None else float(self.pick(self.weights).sum())
@@ -56,6 +68,13 @@ class Sample:
 
     def only(self, positions: Array) -> Self:
         return replace(self, picked=positions if self.picked is None else self.picked[positions])
+
+    def only_targets(self, which: list[int]) -> Self:
+        return replace(self, targets=self.targets.take(which, 1))
+
+    def plain(self) -> Self:
+        """With rows that kernels can read."""
+        return self if self.rows.is_plain else replace(self, rows=self.rows.plain())
 
     def input_moments(self) -> Moments:
         return moments_of(self.rows, self.weights, "X", self.weight_unit)

@@ -4,7 +4,7 @@ import math
 import numbers
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import is_classifier
@@ -15,9 +15,10 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from downslope._base import AUTO, BELOW_ONE, COUNT, NOT_NEGATIVE, Estimator
 from downslope._data.sample import Sample
 from downslope._data.scaling import Moments
-from downslope._descent.plan import JUDGED_EPOCHS, Epoch, Plan, Progress
+from downslope._descent.plan import JUDGED_EPOCHS, Epoch, Plan, Progress, Recipe
 from downslope._descent.rates import PLANNED
 from downslope._descent.watch import Watch
+from downslope._memory import Array
 from downslope._saving.fields import Fields
 
 CURVES = "loss_curve", "validation_loss_curve", "validation_scores"
@@ -201,6 +202,13 @@ class DescentEstimator(Estimator):
 
     def _as_it_stands(self) -> Any:
         """A fitted copy that holds the parameters of this moment in the descent."""
+        raise NotImplementedError
+
+    def _recipe(self, rows: int) -> Recipe:
+        raise NotImplementedError
+
+    def _become_mean(self, twins: list[Self], shares: Array) -> None:
+        """Take the mean parameters of models that have trained on from one start."""
         raise NotImplementedError
 
     def _saved(self) -> dict[str, Any]:

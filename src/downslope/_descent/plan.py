@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 JUDGED_EPOCHS = 4  # a shorter curve cannot show whether it has settled
 
@@ -45,3 +45,13 @@ class Progress:
     slowdown: float = 1.0  # what backing off and the adaptive policy have done to the rate
     lowest: float = math.inf  # the best that the watched loss has been
     stale: int = 0  # epochs since it fell by `tol`
+
+
+class Recipe(NamedTuple):
+    """How a caller that knows when training will end can make `partial_fit` do as `fit` would."""
+
+    epochs: int
+    batch: int
+    shape: int | None  # of the schedule; None if the user's policy needs no end
+    boost: float  # the schedule's peak, over the constant rate of `partial_fit`
+    settings: dict[str, Any]  # parameters to set meanwhile

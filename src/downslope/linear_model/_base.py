@@ -6,6 +6,7 @@ import numpy as np
 
 from downslope._base import Classifier, Estimator
 from downslope._data.rows import Rows
+from downslope._formula import Formula
 from downslope._memory import Array
 from downslope._saving.fields import Fields
 from downslope.linear_model._forward import predict
@@ -26,6 +27,13 @@ class LinearModel(Estimator):
     def _outputs(self) -> int | None:
         """None if there may be any number."""
         return None
+
+    def _formula(self) -> Formula:
+        coefs, intercepts = self._parameters(self.n_features_in_)
+        return Formula([(coefs.T, intercepts)], self._link_name())
+
+    def _link_name(self) -> str:
+        return "identity"
 
     def _saved(self) -> dict[str, Any]:
         numbers = np.asarray(self.coef_, np.float64), np.asarray(self.intercept_, np.float64)

@@ -53,7 +53,7 @@ class Curvature:
         affordable = self._cost(design.size) <= PROXIMAL_CREDIT * self._pass_cost
         self.is_proximal = affordable and not penalty.is_smooth
         self._polishes = self._cost(design.size) <= CHEAP * (self._pass_cost + 2 * PYTHON_COST)
-        self._goal = max(tol, 1e-8) ** 2  # about what the last step will promise
+        self._goal = min(max(tol, 1e-8), 1) ** 2  # about what the last step will promise
 
     @property
     def has_hessian(self) -> bool:

@@ -1,12 +1,8 @@
-"""A sample as the linear solvers see it. Each method is one pass over the rows.
-
-A row of the design is (x - centre) * factor, and then a 1. Theta is (outputs, columns + 1), with
-the intercepts last. A factor of 0 takes a column out, and the intercept has a factor too.
-"""
+"""A sample on the scaled problem. Each method is one pass over the rows."""
 
 import math
 from collections.abc import Callable, Iterator
-from functools import cached_property
+from functools import cached_property, singledispatch
 from typing import Any
 
 import numpy as np
@@ -14,8 +10,9 @@ from scipy import sparse
 
 from downslope._data.rows import CHUNK_CELLS, Rows
 from downslope._data.sample import Sample
-from downslope._data.scaling import Moments, Scaler
+from downslope._data.scaling import Scaler
 from downslope._memory import Array, aligned_zeros, require_memory, round_up, skewed
+from downslope.linear_model._coordinates import Coordinates
 from downslope.linear_model._forward import (
     LINE,
     PAGE,
@@ -39,42 +36,28 @@ from downslope_kernels.linear.passes import Scratch, add_loss_and_gradient
 from downslope_kernels.linear.residuals import add_exact_gradient
 
 GRAM_ROWS = 128
+SILENCED = Scaler(np.zeros((2, 1)))  # with no target, the squared loss's gradient is Gram @ theta
+SPLITTABLE = 1e290
 FAR_OFF = 2.0  # a centre this many scales from zero would cancel digits, if it were implicit
 
 
 Slopes = Callable[[Array], tuple[float, Array]]
 
 
-def scaler_for(moments: Moments, intercept: bool, l2: float = 0.0) -> Scaler:
-    """Scales each column's variance plus `l2` to 1. Without an intercept, nothing is centred."""
-    centre = moments.mean if intercept else np.zeros(len(moments.mean))
-    spread = moments.spread if intercept else np.hypot(moments.spread, moments.mean)
-    scale = np.where(spread > 1e-300, np.hypot(spread, math.sqrt(l2)), np.inf)
-    return Scaler(np.array([centre, 1.0 / scale]))
-
-
-class Design:
-    def __init__(self, sample: Sample, scaler: Scaler, intercept: bool, targets: Array) -> None:
-        """`targets` stand for the sample's own."""
-        self.sample, self.scaler, self.targets = sample, scaler, targets
-        self.rows, self.size, self.columns = sample.rows.plain(), sample.size, sample.rows.columns
-        self.factors = np.append(scaler.factor, float(intercept))
+class Design(Coordinates):
+    def __init__(
+        self, sample: Sample, scaler: Scaler, intercept: bool, outputs: Scaler | None = None
+    ) -> None:
+        """`outputs` scales the targets."""
+        super().__init__(scaler, intercept)
+        self.sample, self.rows, self.size = sample, sample.rows.plain(), sample.size
+        self.targets = sample.targets if outputs is None else outputs.apply(sample.targets)
         self.scaling = unscaled(self.columns)  # as the kernels read the rows
         self.implicit: Array | None = None  # the centring that they leave undone
         if self.rows.is_sparse:
             self.rows, self.implicit = _centre_far_columns(self.rows, scaler)
         else:
             self.scaling = np.array([scaler.centre, self.scaling[1]])
-
-    def to_raw(self, theta: Array) -> tuple[Array, Array]:
-        """The coefs and intercepts that act on the user's rows."""
-        both = theta * self.factors
-        coefs = np.ascontiguousarray(both[:, :-1])
-        return coefs, both[:, -1] - np.einsum("ij,j", coefs, self.scaler.centre)
-
-    def from_raw(self, coefs: Array, intercepts: Array) -> Array:
-        both = np.column_stack([coefs, intercepts + np.einsum("ij,j", coefs, self.scaler.centre)])
-        return np.divide(both, self.factors, out=np.zeros(both.shape), where=self.factors > 0)
 
     def _write(self, both: Array, theta: Array) -> None:
         """The coefs and intercepts that act on the rows as the kernels read them."""
@@ -178,6 +161,9 @@ class Design:
             gram[last] = gram[:, last] = 0.0
         return gram
 
+    def normal_equations(self) -> Array:
+        return self.gram(self.sample, None, self.sample.pick(self.targets))
+
     def hessian(self, theta: Array, count: int) -> Array:
         """Of the log loss, from about `count` rows: (outputs, columns + 1) twice over."""
         part, shape = self.some_rows(count), 2 * theta.shape
@@ -201,9 +187,13 @@ class Design:
         sums = Summation(add_exact_gradient, room + 2 * LINE, self.size, cost)
         sums.run(theta, rows.table(self.scaling), examples)
         parts = sums.slabs[:, :room].reshape(-1, len(theta))[:, [*range(self.columns), last]]
-        gradient = np.array([math.fsum(column) for column in parts.T.tolist()])
-        gradient[:-1] -= gradient[-1] * self.scaler.centre
-        return gradient * (self.factors / sample.weight)
+        if not np.abs(parts).max() < SPLITTABLE / (1 + np.abs(self.scaler.centre).max()):
+            return np.full(self.columns + 1, np.nan)
+        # Centring cancels digits too, so its products are taken in halves, which are exact.
+        centres = _halves(np.append(self.scaler.centre, 0.0))
+        shifts = -_halves(parts[:, -1]).reshape(-1, 1, 1) * centres
+        terms = np.vstack([parts, *shifts]).T.tolist()
+        return np.array([math.fsum(each) for each in terms]) * (self.factors / sample.weight)
 
     def triangle(self) -> Array:
         """The R of a QR factorisation of the weighted columns, without the intercept's."""
@@ -215,6 +205,21 @@ class Design:
                 cells *= np.sqrt(part.pick(part.weights))[:, None]
             upper = np.linalg.qr(np.vstack([upper, cells]), mode="r")
         return np.asarray(upper / math.sqrt(self.sample.weight))
+
+
+@singledispatch
+def design_of(
+    sample: Any, scaler: Scaler, intercept: bool, outputs: Scaler | None = None
+) -> Design:
+    """The exact solvers ask here, so that rows on other machines can offer the same passes."""
+    return Design(sample, scaler, intercept, outputs)
+
+
+def _halves(numbers: Array) -> Array:
+    """Two numbers of 26 bits that add up to each (Veltkamp's split)."""
+    spread = numbers * (2.0**27 + 1)
+    high = spread - (spread - numbers)
+    return np.array([high, numbers - high])
 
 
 def _centre_far_columns(rows: Rows, scaler: Scaler) -> tuple[Rows, Array]:

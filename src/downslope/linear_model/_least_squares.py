@@ -14,7 +14,8 @@ from downslope._data.scaling import Scaler
 from downslope._descent.watch import MAX_ITER, SMALL_GRADIENT
 from downslope._memory import Array
 from downslope._objective import Objective
-from downslope.linear_model._design import Design, scaler_for
+from downslope.linear_model._coordinates import scaler_for
+from downslope.linear_model._design import SILENCED, Design, design_of
 from downslope.linear_model._newton import minimise
 from downslope.linear_model._normal_equations import solve_directly
 from downslope.linear_model._penalty import Penalty
@@ -44,14 +45,14 @@ class Solution(NamedTuple):
 
 
 def least_squares(sample: Sample, task: Task) -> Solution:
-    sample = replace(sample, rows=sample.rows.plain())
-    rows, columns = sample.rows, sample.rows.columns
-    if not rows.is_sparse and columns > max(FEW_COLUMNS, sample.size):
-        if not task.positive and (solution := _by_rows(sample, task)):
+    columns, _, cells, is_sparse = sample.shape
+    if not is_sparse and columns > max(FEW_COLUMNS, sample.size):
+        is_at_hand = isinstance(sample, Sample)
+        if is_at_hand and not task.positive and (solution := _by_rows(sample, task)):
             return solution
         iterates = columns > MANY_COLUMNS
     else:
-        iterates = rows.is_sparse and columns**3 > FEW_COLUMNS**3 + SPARSE_BALANCE * rows.cells
+        iterates = is_sparse and columns**3 > FEW_COLUMNS**3 + SPARSE_BALANCE * cells
     if iterates:
         solution = _iteratively(sample, task)
         if solution.reason != MAX_ITER or columns > MANY_COLUMNS:
@@ -73,7 +74,7 @@ def _by_rows(sample: Sample, task: Task) -> Solution | None:
             some = slice(first, first + step)
             cells = (sample.pick(sample.rows.data[:, some]) - scaler.centre[some]).T
             turned = Sample(Rows(np.multiply(cells, roots, order="C")), targets)
-            gram = Design(turned, Scaler.identity(size), False, targets).gram(turned, None)
+            gram = Design(turned, Scaler.identity(size), False).gram(turned, None)
             matrix += gram[:-1, :-1] * turned.size
         if task.intercept:  # centring leaves this direction empty, and no side has any of it
             matrix += np.outer(roots, roots * matrix.trace() / size)
@@ -87,7 +88,7 @@ def _by_rows(sample: Sample, task: Task) -> Solution | None:
     loss = Objective.for_labels(SQUARED, len(means)).loss
     # The gradient at zero, with the mix for targets, is minus the weighted sum of the rows.
     unscaled = Scaler(np.array([scaler.centre, 1.0 * (scaler.factor > 0)]))
-    slopes = Design(sample, unscaled, False, mix).slopes(loss)
+    slopes = Design(replace(sample, targets=mix), unscaled, False).slopes(loss)
     coefs = -slopes(np.zeros((len(means), sample.rows.columns + 1)))[1][:, :-1]
     return Solution(coefs, means - coefs @ scaler.centre, size - task.intercept)
 
@@ -96,8 +97,8 @@ def _iteratively(sample: Sample, task: Task) -> Solution:
     scaler = scaler_for(sample.input_moments(), task.intercept, task.l2)
     moments = sample.target_moments()
     outputs = Scaler.of(moments.mean * task.intercept, moments.spread)
-    targets, loss = outputs.apply(sample.targets), Objective.for_labels(SQUARED, 1).loss
-    design = Design(sample, scaler, False, np.zeros((len(targets), 1)))
+    loss = Objective.for_labels(SQUARED, 1).loss
+    design = design_of(sample.only_targets([0]), scaler, False, SILENCED)
     penalty, size = Penalty.of(design.factors, 0.0, task.l2, task.positive), len(design.factors)
     zeros, thetas, iterations, reason = np.zeros((1, size)), [], 0, SMALL_GRADIENT
     slopes = design.slopes(loss)
@@ -111,8 +112,8 @@ def _iteratively(sample: Sample, task: Task) -> Solution:
     scales = 1.0 / np.where(design.factors > 0, design.factors, np.inf)
     raw_steps = diags_array(np.square(scales / (scales.max() or 1.0)).clip(min=1e-30))
     curvature = LinearOperator((size, size), curve, dtype=float)
-    for column in targets.T:
-        aimed = Design(sample, scaler, False, np.ascontiguousarray(column[:, None]))
+    for target, scaling in enumerate(outputs.scaling.T):
+        aimed = design_of(sample.only_targets([target]), scaler, False, Scaler(scaling[:, None]))
         if task.positive:
             optimum = minimise(aimed, loss, penalty, zeros, task.tol, task.max_iter)
             theta, failed = optimum.theta[0], optimum.reason == MAX_ITER

@@ -17,7 +17,8 @@ from downslope._memory import Array, require_memory
 from downslope._objective import Objective
 from downslope._saving.fields import Fields
 from downslope.linear_model._base import LinearClassifier
-from downslope.linear_model._design import Design, scaler_for
+from downslope.linear_model._coordinates import scaler_for
+from downslope.linear_model._design import Design, design_of
 from downslope.linear_model._newton import minimise
 from downslope.linear_model._penalty import Penalty
 from downslope_kernels.common import links, losses
@@ -88,19 +89,25 @@ class LogisticRegression(LinearClassifier):
     @fitting
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """X is (rows, features), and y holds a label for each row."""
-        sample = self._read(X, y, sample_weight, reset=True)
+        return self._solve(self._read(X, y, sample_weight, reset=True).plain())
+
+    def _solve(self, sample: Sample, is_flat: bool = True) -> Self:
         (l1, l2), outputs = self._strengths(sample), self._outputs()
-        require_memory(8 * COPIES * outputs * sample.rows.columns, f"A fit of {outputs:,} classes")
+        require_memory(8 * COPIES * outputs * sample.shape.columns, f"A fit of {outputs:,} classes")
         scaler = scaler_for(sample.input_moments(), self.fit_intercept, l2 / CURVATURE)
-        design = Design(sample, scaler, self.fit_intercept, sample.targets)
+        design = design_of(sample, scaler, self.fit_intercept)
         penalty, theta = Penalty.of(design.factors, l1, l2), self._start(design)
-        loss = Objective.for_labels(
-            losses.SOFTMAX if outputs > 1 else losses.LOGISTIC, outputs
-        ).loss
-        if outputs > 1:  # of all the parameters with the same probabilities, the shortest
-            theta -= theta.mean(0) * (penalty.l1 == 0)
+        kind = losses.SOFTMAX if outputs > 1 else losses.LOGISTIC
+        loss = Objective.for_labels(kind, outputs).loss
+
+        def shortest(theta: Array) -> Array:
+            """Of all the parameters that give the same probabilities."""
+            return np.asarray(theta - theta.mean(0) * (penalty.l1 == 0)) if outputs > 1 else theta
+
         with serial_blas(theta.size), progress_bar(bool(self.verbose), None) as show:
-            optimum = minimise(design, loss, penalty, theta, self.tol, self.max_iter, show)
+            optimum = minimise(
+                design, loss, penalty, shortest(theta), self.tol, self.max_iter, show
+            )
         if optimum.reason == MAX_ITER:
             warn_unfinished(self.max_iter)
         elif not (l1 or l2) and design.largest_prediction(optimum.last_step) > RUNAWAY:
@@ -109,9 +116,9 @@ class LogisticRegression(LinearClassifier):
                 "falls for ever as the coefficients grow. The fit has stopped at finite ones, "
                 "whose size means nothing. Use a finite C.",
                 ConvergenceWarning,
-                stacklevel=3,
+                stacklevel=4,
             )
-        self.coef_, self.intercept_ = design.to_raw(optimum.theta)
+        self.coef_, self.intercept_ = design.to_raw(shortest(optimum.theta))
         if outputs > 1:
             self.intercept_ -= self.intercept_.mean()
         self.n_iter_, self.stop_reason_ = np.array([optimum.iterations]), optimum.reason
@@ -133,6 +140,9 @@ class LogisticRegression(LinearClassifier):
         theta, logs = np.zeros((outputs, design.columns + 1)), np.log(design.sample.class_totals())
         theta[:, -1] = (logs if outputs > 1 else logs[1] - logs[0]) * design.factors[-1]
         return theta
+
+    def _link_name(self) -> str:
+        return "softmax"
 
     def _saved(self) -> dict[str, Any]:
         return super()._saved() | {"iterations": int(self.n_iter_[0])}

@@ -15,7 +15,8 @@ from scipy.linalg.lapack import dpocon, dpotrf, dpotrs
 from downslope._data.sample import Sample
 from downslope._data.scaling import ROUNDING_NOISE, Scaler
 from downslope._memory import Array
-from downslope.linear_model._design import Design, scaler_for
+from downslope.linear_model._coordinates import scaler_for
+from downslope.linear_model._design import Design, design_of
 
 EPSILON = np.finfo(np.float64).eps
 SQUARES = 1e-200, 1e200  # beyond these, a column must be scaled before it is squared
@@ -53,7 +54,7 @@ def solve_directly(
         coefs = inverse.solve(system.sides).T * factor
         intercepts = system.means - coefs @ centre
     else:
-        design = Design(sample, system.scaler, intercept, sample.targets)
+        design = design_of(sample, system.scaler, intercept)
         inverse = inverse or _by_spectrum(system, design)
         coefs = inverse.solve(system.sides).T * factor
         intercepts = system.means - coefs @ centre
@@ -70,29 +71,33 @@ def solve_directly(
     return coefs, intercepts, len(inverse.root) - int(np.count_nonzero(factor == 0))
 
 
-def _system(sample: Sample, l2: float, intercept: bool) -> System:
-    """Dense sums are taken about one row, which spares a pass to find the means."""
-    heaviest, columns = sample.heaviest, sample.rows.columns
-    origin = sample.targets[heaviest] * intercept
-    targets = sample.pick(sample.targets) - origin
+def _gram(sample: Sample, intercept: bool) -> tuple[Scaler, Array, Array]:
+    """The scaler, the targets' origin, and the sums about them."""
 
-    def gram_for(scaler: Scaler) -> Array:
+    def about(scaler: Scaler, origin: Array) -> tuple[Scaler, Array, Array]:
+        outputs = Scaler(np.array([origin * intercept, np.ones(len(origin))]))
         with np.errstate(all="ignore"):
-            return Design(sample, scaler, intercept, targets).gram(sample, None, targets)
+            gram = design_of(sample, scaler, intercept, outputs).normal_equations()
+        return scaler, outputs.centre, gram
 
-    gram = None
-    if not sample.rows.is_sparse and sample.picked is None:
-        scaler = Scaler(np.array([sample.rows.row(heaviest), np.ones(columns)]))
-        scaler.scaling[0] = scaler.centre if intercept else 0.0
-        gram = gram_for(scaler)
-        ordinary = (SQUARES[0] < gram.diagonal()[:-1]) & (gram.diagonal()[:-1] < SQUARES[1])
-    if gram is None or not ordinary.all():
-        careful = scaler_for(sample.input_moments(), intercept)
-        if gram is None or careful.factor[~ordinary].any():
-            scaler, gram = careful, gram_for(careful)
+    if not isinstance(sample, Sample) or sample.rows.is_sparse or sample.picked is not None:
+        return about(scaler_for(sample.input_moments(), intercept), sample.target_moments().mean)
+    # Sums about one row spare a pass to find the means.
+    pivot, origin = sample.rows.row(sample.heaviest), sample.targets[sample.heaviest]
+    centre = pivot if intercept else np.zeros(len(pivot))
+    quick = about(Scaler(np.array([centre, np.ones(len(pivot))])), origin)
+    squares = quick[2].diagonal()[:-1]
+    odd = ~((SQUARES[0] < squares) & (squares < SQUARES[1]))
+    if odd.any() and (careful := scaler_for(sample.input_moments(), intercept)).factor[odd].any():
+        return about(careful, origin)
+    return quick
+
+
+def _system(sample: Sample, l2: float, intercept: bool) -> System:
+    scaler, origin, gram = _gram(sample, intercept)
     if not np.isfinite(gram).all():
         raise ValueError("X and y are too large for float64 to hold their products. Rescale them.")
-
+    columns = len(gram) - 1
     shifts, squares = gram[-1], gram.diagonal()[:-1]
     centred = gram[:-1] - shifts[:columns, None] * shifts
     variances = np.maximum(centred.diagonal(), 0.0)

@@ -1,4 +1,4 @@
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -6,8 +6,10 @@ from sklearn.utils._param_validation import StrOptions
 
 from downslope._base import COUNT, N_JOBS, NOT_NEGATIVE, Regressor, fitting
 from downslope._blas import serial_blas
+from downslope._data.sample import Sample
 from downslope._descent.loop import warn_unfinished
 from downslope._descent.watch import MAX_ITER
+from downslope._formula import Formula
 from downslope._memory import Array
 from downslope._saving.fields import Fields
 from downslope.linear_model._base import LinearModel
@@ -33,26 +35,33 @@ class LeastSquares(Regressor, LinearModel):
         "positive": ["boolean"],
     }
 
-    def _solve(self, X: Any, y: Any, sample_weight: Any, alpha: Any, max_iter: int) -> Solution:
+    @fitting
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """X is (rows, features), and y is (rows,) or (rows, targets)."""
+        sample = self._read(X, y, sample_weight, reset=True).plain()
+        return self._solve(sample, np.asarray(y).ndim == 1)
+
+    def _solve(self, sample: Sample, is_flat: bool) -> Self:
+        raise NotImplementedError
+
+    def _minimise(self, sample: Sample, is_flat: bool, alpha: Any, max_iter: int) -> Solution:
         """Returns the solution for the largest alpha."""
-        sample = self._read(X, y, sample_weight, reset=True)
-        alphas, width = np.asarray(alpha, np.float64).ravel().tolist(), sample.targets.shape[1]
+        alphas, (columns, width, *_) = np.asarray(alpha, np.float64).ravel().tolist(), sample.shape
         if len(alphas) not in (1, width) or not all(0 <= each < np.inf for each in alphas):
             raise ValueError(
                 f"alpha must be one number that is not negative, or one for each of the {width} "
                 f"targets, not {alpha}."
             )
-        coefs, intercepts = np.empty((width, sample.rows.columns)), np.empty(width)
+        coefs, intercepts = np.empty((width, columns)), np.empty(width)
         options = bool(self.fit_intercept), bool(self.positive), max(self.tol, LEAST_TOL), max_iter
         for strength in sorted(set(alphas)):
-            mine: Any = slice(None) if len(alphas) == 1 else np.equal(alphas, strength)
-            part = replace(sample, targets=np.ascontiguousarray(sample.targets[:, mine]))
-            with serial_blas(sample.rows.columns):
+            mine = [target for target in range(width) if alphas[target % len(alphas)] == strength]
+            part = sample if len(mine) == width else sample.only_targets(mine)
+            with serial_blas(columns):
                 solution = least_squares(part, Task(strength / sample.given_weight, *options))
             coefs[mine], intercepts[mine] = solution.coefs, solution.intercepts
             if solution.reason == MAX_ITER:
                 warn_unfinished(max_iter)
-        is_flat = np.asarray(y).ndim == 1
         self.coef_, self.intercept_ = (coefs[0], intercepts[0]) if is_flat else (coefs, intercepts)
         if not self.fit_intercept:
             self.intercept_ = 0.0
@@ -63,6 +72,9 @@ class LeastSquares(Regressor, LinearModel):
         """Xw + b, with as many dimensions as `coef_`."""
         predictions = self._infer(X, links.RAW)
         return predictions.ravel() if np.ndim(self.coef_) == 1 else predictions
+
+    def _formula(self) -> Formula:
+        return super()._formula()._replace(is_flat=np.ndim(self.coef_) == 1)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -94,10 +106,8 @@ class LinearRegression(LeastSquares):
         "n_jobs": N_JOBS,
     }
 
-    @fitting
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """X is (rows, features), and y is (rows,) or (rows, targets)."""
-        self.rank_ = self._solve(X, y, sample_weight, 0.0, ITERATIONS).rank
+    def _solve(self, sample: Sample, is_flat: bool) -> Self:
+        self.rank_ = self._minimise(sample, is_flat, 0.0, ITERATIONS).rank
         return self
 
     def _saved(self) -> dict[str, Any]:
@@ -137,10 +147,8 @@ class Ridge(LeastSquares):
         "random_state": ["random_state"],
     }
 
-    @fitting
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """X is (rows, features), and y is (rows,) or (rows, targets)."""
-        solution = self._solve(X, y, sample_weight, self.alpha, self.max_iter or ITERATIONS)
+    def _solve(self, sample: Sample, is_flat: bool) -> Self:
+        solution = self._minimise(sample, is_flat, self.alpha, self.max_iter or ITERATIONS)
         self.n_iter_ = solution.iterations
         if self.coef_.shape[:-1] == (1,):  # as scikit-learn's does
             self.coef_ = self.coef_[0]

@@ -23,12 +23,14 @@ from downslope._data.sample import Sample
 from downslope._data.scaling import Moments, Scaler
 from downslope._descent.estimator import DescentEstimator
 from downslope._descent.loop import descend
-from downslope._descent.plan import Plan
+from downslope._descent.plan import Plan, Recipe
+from downslope._descent.rates import PLANNED
 from downslope._memory import Array, require_memory
 from downslope._objective import REGRESSION_LOSSES, Objective, huber_threshold
 from downslope._saving.fields import Fields
 from downslope.linear_model._base import LinearClassifier, LinearModel, checked
-from downslope.linear_model._design import Design, scaler_for
+from downslope.linear_model._coordinates import scaler_for
+from downslope.linear_model._design import Design
 from downslope.linear_model._learners import FullBatch, LinearLearner, Spectral, Stochastic
 from downslope.linear_model._penalty import Penalty
 from downslope.linear_model._step import automatic_rate
@@ -97,7 +99,7 @@ class SGD(LinearModel, DescentEstimator):
         inits: tuple[Any, Any] = (None, None),
     ) -> Self:
         progress = self._resume(fresh, partial)
-        sample = replace(sample, rows=sample.rows.plain())
+        sample = sample.plain()
         training, validation = self._hold_out(sample, given, progress.seed, False)
         moments = sample.input_moments()
         self._learn_moments((moments, self._target_moments(sample)), fresh)
@@ -128,14 +130,12 @@ class SGD(LinearModel, DescentEstimator):
         objective, columns = self._objective(), sample.rows.columns
         require_memory(8 * COPIES * len(objective.loss.outputs) * columns, "This model")
         stretch = 1.0 if objective.scaler is None else 1.0 / float(objective.scaler.factor[0])
-        share = L1_SHARES.get(self.penalty, self.l1_ratio)
-        strength = self.alpha * (self.penalty is not None) * (stretch / objective.unit)
-        l1, l2 = share * strength, (1 - share) * strength * stretch
+        l1, l2 = (strength * stretch / objective.unit for strength in self._strengths())
+        l2 *= stretch
         scaler = Scaler.identity(columns)
         if self.standardize:
             scaler = scaler_for(self._moments[0], self.fit_intercept, l2)
-        targets = objective.examples(sample, "float64").targets
-        design = Design(sample, scaler, self.fit_intercept, targets)
+        design = Design(sample, scaler, self.fit_intercept, objective.scaler)
         theta = self._start(design, objective, fresh, inits)
         batch = self._batch(sample.size, BATCH)
         kind: type[LinearLearner] = Stochastic
@@ -146,6 +146,11 @@ class SGD(LinearModel, DescentEstimator):
         learner = kind(objective, design, penalty, theta, validation, batch, self.shuffle)
         learner.evens_out = self.eta0 == "auto"
         return learner
+
+    def _strengths(self) -> tuple[float, float]:
+        """Of L1 and L2."""
+        share, alpha = L1_SHARES.get(self.penalty, self.l1_ratio), self.alpha * bool(self.penalty)
+        return share * alpha, (1 - share) * alpha
 
     def _is_automatic(self) -> bool:
         return self.eta0 == "auto" and self.learning_rate in ("auto", "optimal")
@@ -181,7 +186,7 @@ class SGD(LinearModel, DescentEstimator):
         if rate == "auto":
             kind, l2 = learner.objective.loss.kind, float(learner.penalty.l2.max())
             rate = automatic_rate(learner.design, moments, kind, l2, learner.batch)
-        epochs = min(MOST_EPOCHS, max(FEWEST_EPOCHS, -(-VISITS // learner.size)))
+        epochs = _usual_epochs(learner.size)
         plan = self._plan(
             policy=policy,
             rate=float(rate),
@@ -205,6 +210,27 @@ class SGD(LinearModel, DescentEstimator):
         path: Array = np.column_stack([intercepts, coefs]).reshape(thetas.shape)
         return path[:, 0] if len(learner.theta) == 1 else path
 
+    def _objective_at(self, points: Array, X: Any, y: Any) -> Array:
+        """The mean loss plus the penalty, for each row of (b, w) in `points`."""
+        sample = self._read_validation(X, y, None).plain()
+        sample.input_moments()  # refuses NaN
+        design = Design(sample, Scaler.identity(sample.rows.columns), True)
+        slopes = design.slopes(self._objective(in_raw_units=True).loss)
+        penalty = Penalty.of(design.factors, *self._strengths())
+        thetas = np.roll(points, -1, axis=1)[:, None]
+        return np.array([slopes(theta)[0] + penalty.value(theta) for theta in thetas])
+
+    def _recipe(self, rows: int) -> Recipe:
+        falls = self._is_automatic() or self.learning_rate in PLANNED
+        shape = PLANNED.get(self.learning_rate, PLANNED["linear"]) if falls else None
+        return Recipe(
+            _usual_epochs(rows), self._batch(rows, BATCH), shape, 1.0, {"keep_path": False}
+        )
+
+    def _become_mean(self, twins: list[Self], shares: Array) -> None:
+        self.coef_ = np.average([twin.coef_ for twin in twins], 0, shares)
+        self.intercept_ = np.average([twin.intercept_ for twin in twins], 0, shares)
+
     def _saved(self) -> dict[str, Any]:
         return super()._saved() | {"path": getattr(self, "path_", None)}
 
@@ -220,8 +246,12 @@ class SGD(LinearModel, DescentEstimator):
         twin._keep(twin.__dict__.pop("_live"))
         return twin
 
-    def _objective(self) -> Objective:
+    def _objective(self, *, in_raw_units: bool = False) -> Objective:
         raise NotImplementedError
+
+
+def _usual_epochs(rows: int) -> int:
+    return min(MOST_EPOCHS, max(FEWEST_EPOCHS, -(-VISITS // rows)))
 
 
 def _in_raw_units(learner: LinearLearner, theta: Array) -> tuple[Array, Array]:
@@ -278,17 +308,15 @@ class SGDRegressor(Regressor, SGD):
             y = column_or_1d(y, warn=True)
         return super()._read(X, y, sample_weight, reset=reset)
 
-    def _objective(self) -> Objective:
+    def _objective(self, *, in_raw_units: bool = False) -> Objective:
         targets: Any = self._moments[1]
-        scaler = Scaler.identity(1)
-        if self.standardize and self.fit_intercept:
+        scaler, scales = Scaler.identity(1), self.standardize and not in_raw_units
+        if scales and self.fit_intercept:
             scaler = Scaler.of(targets.mean, targets.spread)
-        elif self.standardize:
+        elif scales:
             scaler = Scaler.of(np.zeros(1), np.hypot(targets.mean, targets.spread))
         threshold = huber_threshold(self.epsilon, targets)
-        return Objective.for_numbers(
-            REGRESSION_LOSSES[self.loss], scaler, threshold, self.standardize
-        )
+        return Objective.for_numbers(REGRESSION_LOSSES[self.loss], scaler, threshold, scales)
 
 
 @dataclass(repr=False, eq=False)
@@ -346,6 +374,11 @@ class SGDClassifier(LinearClassifier, SGD):
         """The logarithm of `predict_proba`."""
         return super().predict_log_proba(X)
 
-    def _objective(self) -> Objective:
+    def _link_name(self) -> str:
+        if self.loss == "hinge":
+            return "margin"
+        return "one_vs_rest" if self._outputs() > 1 else "softmax"
+
+    def _objective(self, *, in_raw_units: bool = False) -> Objective:
         kind = losses.HINGE if self.loss == "hinge" else losses.LOGISTIC
         return Objective.for_labels(kind, self._outputs())

@@ -4,7 +4,7 @@ import numpy as np
 
 from downslope._data.scaling import Moments
 from downslope._objective import Objective
-from downslope.linear_model._design import Design
+from downslope.linear_model._design import SILENCED, Design
 from downslope_kernels.common import losses
 
 ROWS, ROUNDS = 1024, 6  # of the power method
@@ -18,7 +18,7 @@ def automatic_rate(design: Design, moments: Moments, kind: int, l2: float, batch
     scaler, part = design.scaler, design.some_rows(ROWS)
     squares = np.square(np.hypot(moments.spread, moments.mean - scaler.centre) * scaler.factor)
     row_square = float(squares.sum() + design.factors[-1])
-    flat = Design(design.sample, scaler, bool(design.factors[-1]), np.zeros((design.rows.size, 1)))
+    flat = Design(design.sample, scaler, bool(design.factors[-1]), SILENCED)
     direction = np.random.default_rng(0).normal(size=(1, len(design.factors)))
     steepest, slopes = 0.0, flat.slopes(Objective.for_labels(losses.SQUARED, 1).loss, part)
     for _ in range(ROUNDS):

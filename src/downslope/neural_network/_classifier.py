@@ -110,6 +110,9 @@ class MLPClassifier(Classifier, MLP):
         for part in self._model.network.layers[-1]:
             part *= factor
 
+    def _link_name(self) -> str:
+        return "multilabel" if self._multilabel else "softmax"
+
     def _restore(self, fields: Fields) -> None:
         super()._restore(fields)
         if self.n_outputs_ != self._outputs():

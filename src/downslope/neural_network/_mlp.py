@@ -15,8 +15,10 @@ from downslope._data.sample import Sample
 from downslope._data.scaling import Scaler
 from downslope._descent.estimator import DescentEstimator
 from downslope._descent.loop import descend
-from downslope._descent.plan import Progress
+from downslope._descent.plan import Progress, Recipe
+from downslope._descent.rates import PLANNED
 from downslope._descent.watch import Watch
+from downslope._formula import Formula
 from downslope._memory import Array
 from downslope._objective import Objective
 from downslope._saving.fields import Fields
@@ -36,6 +38,10 @@ RATES = {("adam", True): 0.01, ("adam", False): 0.002, ("sgd", True): 0.05, ("sg
 WARM_UP, WEIGHT_DECAY = 0.05, 0.1
 # The statistics of fewer rows are wild, and weights drawn for them would cripple a whole stream.
 SETTLING_ROWS = 16
+
+
+def _usual_epochs(planned: bool, steps_per_epoch: int) -> int:
+    return max(EPOCHS if planned else UNPLANNED_EPOCHS, -(-STEPS // steps_per_epoch))
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -133,10 +139,7 @@ class MLP(DescentEstimator):
     ) -> tuple[Trainer, Watch]:
         policy, batch = self._policy(partial, "cosine"), self._batch(samples[0].size, BATCH)
         planned, automatic = policy == "cosine", self.learning_rate_init == "auto"
-        decay = WEIGHT_DECAY * (planned and self.solver == "adam")
-        optimiser = self._optimiser(
-            samples[0], decay if self.weight_decay == "auto" else self.weight_decay
-        )
+        optimiser = self._optimiser(samples[0], self._decay(planned))
         trainer = Trainer(
             self._model, objective, samples, batch, self.shuffle, optimiser, self.dropout
         )
@@ -144,9 +147,7 @@ class MLP(DescentEstimator):
             policy=policy,
             rate=self._usual_rate(planned) if automatic else float(self.learning_rate_init),
             step_name=None if automatic else "learning_rate_init",
-            usual_epochs=max(
-                EPOCHS if planned else UNPLANNED_EPOCHS, -(-STEPS // trainer.steps_per_epoch)
-            ),
+            usual_epochs=_usual_epochs(planned, trainer.steps_per_epoch),
             steps_per_epoch=trainer.steps_per_epoch,
             validation=samples[1],
             partial=partial,
@@ -186,6 +187,10 @@ class MLP(DescentEstimator):
         widest = max(self._model.network.shape.widths[1:-1], default=1)
         batch = self._batch(BATCH, BATCH)
         return float(RATES[self.solver, planned] * (min(1, 128 / widest) * batch / BATCH) ** 0.5)
+
+    def _decay(self, planned: bool) -> float:
+        usual = WEIGHT_DECAY * (planned and self.solver == "adam")
+        return usual if self.weight_decay == "auto" else float(self.weight_decay)
 
     def _optimiser(self, sample: Sample, decay: Any) -> Optimiser:
         rule, beta = updates.ADAM, self.beta_1
@@ -281,6 +286,31 @@ class MLP(DescentEstimator):
         twin.__dict__.update(self.__dict__, _model=self._model.copy())
         return twin
 
+    def _formula(self) -> Formula:
+        model = self._current_model()
+        shape = model.network.shape
+        layers: Any = model.network.layers
+        is_flat, link = shape.widths[-1] == 1, self._link_name()
+        return Formula(layers, link, shape.activation, model.inputs, model.outputs, is_flat)
+
+    def _link_name(self) -> str:
+        return "exp" if self._model.exponential else "identity"
+
+    def _recipe(self, rows: int) -> Recipe:
+        batch, planned = self._batch(rows, BATCH), self._policy(False, "cosine") == "cosine"
+        boost = RATES[self.solver, planned] / RATES[self.solver, False]
+        return Recipe(
+            _usual_epochs(planned, -(-rows // batch)),
+            batch,
+            PLANNED["cosine"] if planned else None,
+            boost if self.learning_rate_init == "auto" else 1.0,
+            {"weight_decay": self._decay(planned)},
+        )
+
+    def _become_mean(self, twins: list[Self], shares: Array) -> None:
+        states = [twin._model.network.state for twin in twins]
+        self._model.network.state[:] = np.average(states, 0, shares)
+
     def _saved(self) -> dict[str, Any]:
         network = self._current_model().saved()
         return (
@@ -345,7 +375,7 @@ class MLP(DescentEstimator):
         network.set_layers(fitted.raw_layers() if lent is None else lent.checked_layers(widths))
         model = Model(network, Scaler.identity(widths[0]), Scaler.identity(widths[-1]), False)
         objective = self._objective(outputs=model.outputs)
-        passes = Passes(model, objective, replace(sample, rows=sample.rows.plain()), sample.size)
+        passes = Passes(model, objective, sample.plain(), sample.size)
         loss, gradient = passes.loss_and_gradient()
         return loss, network.shape.unpadded(gradient) * objective.loss.outputs[0, losses.UNIT]
 

@@ -71,7 +71,7 @@ class MLPRegressor(Regressor, MLP):
     @property
     def out_activation_(self) -> str:
         check_is_fitted(self)
-        return "exp" if self._model.exponential else "identity"
+        return self._link_name()
 
     _link = AFFINE
 

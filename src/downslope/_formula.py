@@ -1,0 +1,19 @@
+"""A fitted model as plain arithmetic, for whatever must run it without our kernels."""
+
+from typing import NamedTuple
+
+from downslope._data.scaling import Scaler
+from downslope._memory import Array
+
+
+class Formula(NamedTuple):
+    """Scale the inputs, go through the layers with the activation between them, and link."""
+
+    layers: list[tuple[Array, Array]]  # weights as (inputs, units), and biases, in one precision
+    # "identity" or "exp" for numbers. For labels: "softmax", "one_vs_rest", "multilabel", or
+    # "margin" if there are no probabilities. A lone score is the second of two classes' lead.
+    link: str = "identity"
+    activation: str = "identity"
+    inputs: Scaler | None = None
+    outputs: Scaler | None = None
+    is_flat: bool = True  # whether numbers come as (rows,)
