@@ -11,7 +11,7 @@ from downslope import MLPRegressor, SGDRegressor, plot
 
 folder = Path(sys.argv[1] if len(sys.argv) > 1 else ".")
 rng = np.random.default_rng(0)
-x = rng.uniform(-1, 3, (100, 1))
+x = rng.uniform(-1.5, 2, (100, 1))
 y = 1 + 2 * x[:, 0] + rng.normal(0, 1, 100)
 
 
@@ -23,15 +23,17 @@ def keep(name, ax):
 def descend(step, batch, epochs):
     plain = {"penalty": None, "standardize": False, "tol": None, "random_state": 0}
     model = SGDRegressor(eta0=step, batch_size=batch, max_iter=epochs, keep_path=True, **plain)
-    return model.fit(x, y, coef_init=[-2], intercept_init=3)
+    return model.fit(x, y, coef_init=[-2], intercept_init=4)
 
 
-steps = {"too small": 0.01, "about right": 0.2, "too large": 0.62}
-fits = {f"{name}, {step}": descend(step, "full", 20) for name, step in steps.items()}
+# Descent diverges once the step passes 2 over the loss's sharpest curvature.
+limit = 2 / np.linalg.norm(np.c_[np.ones(100), x], 2) ** 2 * 100
+steps = {"too small": 0.02 * limit, "about right": 0.3 * limit, "too large": 0.97 * limit}
+fits = {f"{name}, {step:.2g}": descend(step, "full", 20) for name, step in steps.items()}
 keep("steps", plot.descent_path(fits, x, y))
 
-batches = {"stochastic": (1, 2), "mini-batch of 10": (10, 6), "batch": ("full", 60)}
-fits = {name: descend(0.05, batch, epochs) for name, (batch, epochs) in batches.items()}
+batches = {"stochastic": (1, 2), "mini-batch of 10": (10, 5), "batch": ("full", 50)}
+fits = {name: descend(0.07, batch, epochs) for name, (batch, epochs) in batches.items()}
 keep("descents", plot.descent_path(fits, x, y))
 
 wave = np.sin(2 * x[:, 0]) + rng.normal(0, 0.1, 100)

@@ -13,6 +13,7 @@ from downslope.linear_model._penalty import Penalty
 from downslope_kernels.common.losses import Loss
 
 ROUNDING = 4 * np.finfo(np.float64).eps
+EXHAUSTED = 1e-18  # of the objective: a promise this small may be the gradient's own rounding
 SUFFICIENT, TRIALS = 1e-4, 40  # Armijo's share of the promised fall
 PROMISE = 0.01  # of tol: the share of the objective that a step may still promise, at the end
 LONGEST = 100.0  # times theta; a flat stretch of the loss asks for a step of any length
@@ -63,7 +64,9 @@ def minimise(
             promise = penalty.l1_value(point.theta) - penalty.l1_value(point.theta + step)
             promise -= float(np.vdot(point.gradient, step))
         is_flat = promise <= PROMISE * tol * worth and np.abs(slope).max() <= tol
-        if is_flat or promise <= ROUNDING * worth:
+        if is_flat and curvature.has_hessian and not floor:  # then the step tells theta's error
+            is_flat = np.abs(step).max() <= tol
+        if is_flat or promise <= EXHAUSTED * worth:
             return Optimum(curvature.moved(point.theta, step), step, iteration, SMALL_GRADIENT)
         length = 1.0
         if iteration == 1 and curvature.has_hessian and not theta[:, :-1].any():
