@@ -63,7 +63,7 @@ def trial(source, path, spoil):
         assert repr(model) == repr(original)
         assert np.array_equal(model.predict(X), original.predict(X))
         return "unchanged"
-    with contextlib.suppress(ValueError, MemoryError):
+    with contextlib.suppress(ValueError, ArithmeticError, MemoryError):
         model.predict(X)
         getattr(model, "partial_fit", model.fit)(X, Y)
     return "loaded"

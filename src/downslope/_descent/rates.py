@@ -6,6 +6,7 @@ from downslope_kernels.common.schedules import Schedule, rate_at
 
 # These reach zero at the end of the budget, so they need to know it.
 PLANNED = {"cosine": schedules.COSINE, "linear": schedules.LINEAR}
+FOREVER = 2**62  # steps; kernels count in 64 bits
 ADAPTIVE_FACTOR, ADAPTIVE_FLOOR = 5.0, 1e-6  # as in scikit-learn
 
 
@@ -19,7 +20,7 @@ class Rates:
 
     def _plan_ahead(self, rate: float, warm_up: int) -> None:
         steps, shape = self.epochs_left * self._steps_per_epoch, PLANNED[self._plan.policy]
-        self._planned = Schedule(shape, rate, self._progress.steps, warm_up, steps)
+        self._planned = Schedule(shape, rate, self._progress.steps, warm_up, min(steps, FOREVER))
 
     def schedule(self) -> Schedule:
         """For the coming epoch."""

@@ -38,7 +38,7 @@ from downslope_kernels.linear.residuals import add_exact_gradient
 GRAM_ROWS = 128
 SILENCED = Scaler(np.zeros((2, 1)))  # with no target, the squared loss's gradient is Gram @ theta
 SPLITTABLE = 1e290
-FAR_OFF = 2.0  # a centre this many scales from zero would cancel digits, if it were implicit
+FAR_OFF = 8.0  # a centre this many scales from zero would cancel digits, if it were implicit
 
 
 Slopes = Callable[[Array], tuple[float, Array]]

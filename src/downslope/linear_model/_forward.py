@@ -93,6 +93,9 @@ def empty_result(size: int, outputs: int, kind: int) -> Array:
 
 
 def predict(rows: Rows, coefs: Array, intercepts: Array, kind: int, checks: bool = True) -> Array:
+    if rows.is_sparse and len(coefs) > 1 and 0 < 8 * rows.cells < rows.columns:
+        used = np.unique(rows.data.indices)  # laying out all the coefs would be most of the work
+        rows, coefs = Rows(rows.data[:, used]), coefs[:, used]
     model, out = laid_out(coefs, intercepts), empty_result(rows.size, len(coefs), kind)
     for where, chunk in rows.chunks():
         finite = forward_into(out[where], model, chunk, unscaled(rows.columns), None, kind)

@@ -24,7 +24,6 @@ from downslope_kernels.linear.descent import Descent, Trail, descend_linear
 CHUNK_ROWS = 64
 NEAR = 0.02  # the share of the objective that the noise of a short descent may leave
 JUDGING_ROWS = 200  # for each parameter, so that their own noise offers no such gain
-SWEEP_SPEED = 8  # columns that are settled in the time that a step takes over one stored cell
 RECENT, SUFFICIENT = 10, 1e-4  # a spectral step must beat the worst of this many, by this share
 
 
@@ -166,7 +165,8 @@ class Stochastic(LinearLearner):
         fields[descent.FACTORS], fields[descent.SHRINKS] = factor, self.penalty.l2[:-1]
         fields[descent.TOLLS] = self.penalty.l1[:-1] * factor
         stored = design.rows.cells / design.rows.size + 1
-        period = max(1, int(design.columns / (SWEEP_SPEED * stored * self.batch)))
+        # Settling a column takes about a quarter as long as a step takes over one stored cell.
+        period = max(1, int(design.columns / (stored * self.batch)))
         if design.implicit is not None:
             fields[descent.MEANS] = design.implicit
             fields[descent.DRIFTS] = design.implicit * factor * factor

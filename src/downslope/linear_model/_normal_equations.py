@@ -5,6 +5,7 @@ confirm each weak direction to be redundant. The last resort is a QR factorisati
 Unless the condition is very good, exact residuals then refine the answer.
 """
 
+import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -15,13 +16,16 @@ from scipy.linalg.lapack import dpocon, dpotrf, dpotrs
 from downslope._data.sample import Sample
 from downslope._data.scaling import ROUNDING_NOISE, Scaler
 from downslope._memory import Array
+from downslope._objective import Objective
 from downslope.linear_model._coordinates import scaler_for
-from downslope.linear_model._design import Design, design_of
+from downslope.linear_model._design import SILENCED, Design, design_of
+from downslope_kernels.common.losses import SQUARED
 
 EPSILON = np.finfo(np.float64).eps
 SQUARES = 1e-200, 1e200  # beyond these, a column must be scaled before it is squared
-# Reciprocal conditions of the Gram matrix: above the first, its answer has 12 digits as it is.
-PRECISE, USABLE = 1e-3, 1e-10
+USABLE = 1e-10  # the least reciprocal condition of a Gram matrix that refinement can mend
+# Bounds on the error that need no refinement. It costs passes for each target, so many get less.
+PRECISE, ADEQUATE, FEW_TARGETS = 1e-11, 1e-8, 4
 ROUNDS = 10
 TRACE = 1e-9  # a smaller part in a redundancy is rounding
 
@@ -49,17 +53,13 @@ def solve_directly(
     """The coefs, the intercepts and the rank."""
     system = _system(sample, l2, intercept)
     centre, factor = system.scaler.scaling
-    inverse = _by_cholesky(system)
-    if inverse is not None and inverse.error <= EPSILON / PRECISE:
-        coefs = inverse.solve(system.sides).T * factor
-        intercepts = system.means - coefs @ centre
-    else:
-        design = design_of(sample, system.scaler, intercept)
-        inverse = inverse or _by_spectrum(system, design)
-        coefs = inverse.solve(system.sides).T * factor
-        intercepts = system.means - coefs @ centre
+    design = functools.cache(lambda: design_of(sample, system.scaler, intercept))
+    inverse = _by_cholesky(system) or _by_spectrum(system, design())
+    coefs = inverse.solve(system.sides).T * factor
+    intercepts = system.means - coefs @ centre
+    if inverse.error > (PRECISE if len(coefs) <= FEW_TARGETS else ADEQUATE):
         for target in range(len(coefs)):
-            _refine(coefs[target], intercepts[target : target + 1], target, design, inverse, l2)
+            _refine(coefs[target], intercepts[target : target + 1], target, design(), inverse, l2)
     if positive:
         thetas = np.divide(coefs, factor, out=np.zeros(coefs.shape), where=factor > 0)
         for target in np.flatnonzero((coefs < 0).any(1)).tolist():
@@ -141,8 +141,11 @@ def _by_spectrum(system: System, design: Design) -> Inverse:
 
     error = EPSILON * system.noise * values[-1] / values[~weak].min()
     if weak.any():
+        # The Gram matrix's rounding has tilted them. One pass over the rows takes that out.
+        kept, pulls = vectors[:, ~weak], _times_matrix(system, design, vectors[:, weak])
+        vectors[:, weak] -= (kept / values[~weak]) @ (kept.T @ pulls)
         suspects = vectors[:, weak] / rounding(vectors[:, weak])
-        square = design.mean_square(np.vstack([suspects, np.zeros(weak.sum())]).T)
+        square = design.mean_square(_thetas(suspects))
         if square + system.ridge @ np.square(suspects).sum(1) > weak.sum():
             stacked = np.vstack([design.triangle(), np.diag(np.sqrt(system.ridge))])
             _, lengths, rows = linalg.svd(stacked, full_matrices=False)
@@ -154,6 +157,19 @@ def _by_spectrum(system: System, design: Design) -> Inverse:
         (kept * lengths[~weak]).T,
         error,
     )
+
+
+def _thetas(directions: Array) -> Array:
+    return np.vstack([directions, np.zeros(directions.shape[1])]).T
+
+
+def _times_matrix(system: System, design: Design, directions: Array) -> Array:
+    """From the rows themselves. The squared loss's gradient is linear in theta."""
+    thetas, blank = _thetas(directions), design.sample.only_targets([0])
+    loss = Objective.for_labels(SQUARED, len(thetas)).loss
+    slopes = design_of(blank, system.scaler, False, SILENCED).slopes(loss)
+    products = (slopes(thetas)[1] - slopes(0 * thetas)[1])[:, :-1].T
+    return np.asarray(products + system.ridge[:, None] * directions)
 
 
 def _shortener(redundant: Array, factor: Array) -> Callable[[Array], Array]:

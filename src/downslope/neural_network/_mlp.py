@@ -16,7 +16,7 @@ from downslope._data.scaling import Scaler
 from downslope._descent.estimator import DescentEstimator
 from downslope._descent.loop import descend
 from downslope._descent.plan import Progress, Recipe
-from downslope._descent.rates import PLANNED
+from downslope._descent.rates import FOREVER, PLANNED
 from downslope._descent.watch import Watch
 from downslope._formula import Formula
 from downslope._memory import Array
@@ -67,7 +67,7 @@ class MLP(DescentEstimator):
         "solver": [StrOptions({"adam", "sgd", "lbfgs"})],
         "learning_rate": [StrOptions({"auto", "cosine", "constant", "invscaling", "adaptive"})],
         "learning_rate_init": [AUTO, POSITIVE],
-        "warmup_steps": [AUTO, Interval(numbers.Integral, 0, None, closed="left")],
+        "warmup_steps": [AUTO, Interval(numbers.Integral, 0, FOREVER, closed="left")],
         "alpha": [NOT_NEGATIVE],
         "weight_decay": [AUTO, NOT_NEGATIVE],
         "dropout": [BELOW_ONE],
