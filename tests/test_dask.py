@@ -31,8 +31,9 @@ UNEVEN = (700, 0, 3, 1297, 1, 999)
 @pytest.fixture(scope="module")
 def client():
     options = {"n_workers": 2, "threads_per_worker": 1, "memory_limit": WORKER_BYTES}
+    options["scheduler_kwargs"] = {"dashboard": False}
     with (
-        LocalCluster(host="127.0.0.1", dashboard_address=None, **options) as cluster,
+        LocalCluster(host="127.0.0.1", dashboard_address="127.0.0.1:0", **options) as cluster,
         Client(cluster) as client,
     ):
         yield client

@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from downslope._config import config_context
 from downslope._data.rows import Rows, read_rows
 from downslope._data.sample import Sample
+from downslope._data.scaling import Moments
 from downslope._data.targets import distinct, encode, read_labels, read_numbers, read_weights
 from downslope._memory import Array
 from downslope._saving.fields import Fields
@@ -70,6 +71,9 @@ class Estimator(BaseEstimator):
             check_is_fitted(self)
         return read_rows(self, X, reset=False)
 
+    def _target_moments(self, sample: Sample) -> Moments | None:
+        return None
+
     def _saved(self) -> dict[str, Any]:
         """All that fitting has left, as plain values under the names of docs/saving.md."""
         return {
@@ -111,6 +115,11 @@ class Regressor(RegressorMixin, Estimator):
 
     def _read_validation(self, X: Any, y: Any, sample_weight: Any) -> Sample:
         return self._read(X, y, sample_weight, reset=False)
+
+    def _target_moments(self, sample: Sample) -> Moments:
+        """A loss that shrugs off outliers must not take its scale from them."""
+        is_robust = getattr(self, "loss", None) in ("absolute_error", "huber")
+        return (sample.tamed() if is_robust else sample).target_moments()
 
 
 class Classifier(ClassifierMixin, Estimator):

@@ -19,7 +19,7 @@ REGRESSION_LOSSES = {
     "huber": losses.HUBER,
     "poisson": losses.POISSON,
 }
-HUBER_SHARE = 0.1  # of the target's standard deviation, which the outliers themselves inflate
+HUBER_SHARE = 0.1  # of the target's standard deviation, once wild values are clipped
 
 
 def huber_threshold(given: float | str, targets: Any) -> Any:

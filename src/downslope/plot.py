@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
@@ -129,7 +130,7 @@ def components(model: Any, X: Any, y: Any = None, *, ax: Axes | None = None) -> 
     check_is_fitted(model)
     if not hasattr(model, "components") or (model.n_features_in_, model.n_outputs_) != (1, 1):
         raise ValueError("components needs an MLPRegressor with one input and one target.")
-    x = np.asarray(X, np.float64).ravel()
+    x = np.asarray(X.toarray() if sparse.issparse(X) else X, np.float64).ravel()
     grid = np.linspace(x.min(), x.max(), CURVE_POINTS)[:, None]
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # the grid has no names
         terms = model.components(grid)

@@ -93,3 +93,23 @@ def test_ctrl_c_reaches_the_caller_and_leaves_the_model_as_it_was(descender, req
         model.set_params(max_iter=sys.maxsize, warm_start=True).fit(X + 1, y)
     assert_array_equal(answers(model, X), before)
     assert_array_equal(answers(model.set_params(max_iter=8, warm_start=False).fit(X, y), X), before)
+
+
+@pytest.mark.parametrize("loss", ["absolute_error", "huber"])
+@pytest.mark.parametrize("sentinel", [9999999, 1e15])
+def test_a_robust_loss_shrugs_off_sentinels(robust, loss, sentinel):
+    X = np.random.default_rng(0).normal(size=(2000, 3))
+    y = X @ [1, 2, 3]
+    model = make(robust, loss=loss).fit(X, np.where(np.arange(2000) % 400 == 7, sentinel, y))
+    assert model.score(X, y) > 0.99
+
+
+@pytest.mark.parametrize("hush", [1e-2, 1e-4])
+def test_a_column_that_is_quiet_at_the_start_of_a_stream(descender, hush):
+    X = np.random.default_rng(0).normal(size=(4000, 3))
+    X[:100, 0] *= hush
+    y, model = X @ [1, 2, 3], make(descender)
+    y = y > 0 if is_classifier(model) else y
+    for rows in np.arange(4000).reshape(-1, 50):
+        go_on(model, X[rows], y[rows])
+    assert model.score(X, y) > 0.95

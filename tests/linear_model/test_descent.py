@@ -44,7 +44,7 @@ def test_each_update_is_the_plain_rule(stored, batch, loss, policy):
 def test_raw_housing(housing, batch):
     X, y = housing
     best = linear_model.Ridge(1e-4 * len(y), solver="svd").fit(X, y)
-    model = SGDRegressor(batch_size=batch, random_state=0).fit(X, y)
+    model = SGDRegressor(batch_size=batch, random_state=0, tol=None).fit(X, y)  # descent alone
     assert objective(model, X, y, "squared_error") < 1.01 * objective(best, X, y, "squared_error")
     assert model.n_iter_ <= 300
 
@@ -53,7 +53,7 @@ def test_raw_housing(housing, batch):
 def test_raw_spambase(spambase, batch):
     X, y = spambase
     best = linear_model.LogisticRegression(C=1e4 / len(y), solver="newton-cholesky", tol=1e-10)
-    model = SGDClassifier(batch_size=batch, random_state=0).fit(X, y)
+    model = SGDClassifier(batch_size=batch, random_state=0, tol=None).fit(X, y)  # descent alone
     assert objective(model, X, y, "logistic") < 1.01 * objective(best.fit(X, y), X, y, "logistic")
     assert model.n_iter_ <= 300
 
@@ -157,6 +157,42 @@ def test_a_stream_in_raw_units(rows):
         labels.partial_fit(X[some], signal[some] > 0, [False, True])
     assert numbers.score(X, 1e4 * signal) > 0.99
     assert labels.score(X, signal > 0) > 0.95
+
+
+def planted(rows):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(rows, 3))
+    return X, X @ [1, 2, 3] + rng.normal(size=rows) + 10
+
+
+@pytest.mark.parametrize(
+    "options", [{"max_iter": 3, "tol": None}, {"batch_size": 1, "max_iter": 2, "tol": None}]
+)
+def test_one_row_of_great_leverage(stored, options):
+    X, y = planted(100_000)
+    X = np.c_[X, 100 * (np.arange(len(y)) == 5)]
+    assert SGDRegressor(random_state=0, **options).fit(stored(X), y).score(X, y) > 0.92
+    with pytest.raises(ValueError, match="diverged"):
+        SGDRegressor(eta0=0.1, penalty=None, random_state=0, **options).fit(stored(X), y)
+
+
+def test_rare_columns_in_a_stream():
+    X, y = planted(2000)
+    X, model = np.c_[X, np.arange(2000)[:, None] // [1, 3, 10] == 5], SGDRegressor(random_state=0)
+    assert min(model.partial_fit(X, y).score(X, y) for _ in range(6)) > 0.9
+
+
+@pytest.mark.parametrize("batch", BATCHES)
+def test_a_narrow_valley_is_followed_to_its_end(batch):
+    X, y = planted(2000)
+    options = {"batch_size": batch, "random_state": 0}
+    for rows, extra in (X[:, :1] + 0.01 * X, {}), (X * [1, 1, 1e3], {"standardize": False}):
+        assert SGDRegressor(penalty=None, **options, **extra).fit(rows, y).score(rows, y) > 0.92
+    model = SGDRegressor(penalty=None, **options).fit(X, y + 1e5 * X[:, 0])
+    assert_allclose(model.coef_, [100_001, 2, 3], atol=0.2)
+    skewed = np.exp(3 * X)
+    labels = skewed @ [1, 2, 3] > np.median(skewed @ [1, 2, 3])
+    assert SGDClassifier(**options).fit(skewed, labels).score(skewed, labels) > 0.99
 
 
 def test_the_users_step_is_named_when_it_diverges():

@@ -65,7 +65,9 @@ class Descent(NamedTuple):
     chunk: int  # rows whose targets are gathered together: a whole number of batches
     capacity: int  # a chunk, padded, and a spare Line
     period: int  # steps between settlements; 0 if nothing is ever owed
-    evens_out: bool  # whether a short last batch takes a step in proportion to its rows
+    # NULL for the user's own step. Ours is guarded: no row's step may overshoot that row's target,
+    # by these measures of its curvature, and a short last batch takes a step in proportion.
+    hefts: Doubles
     intercept_gain: float  # 1, or 0 to hold it still
     columns: Doubles
     leans: Doubles  # each sparse row . DRIFTS
@@ -150,6 +152,10 @@ def take_step(
         ahead = bytes_ahead(
             table, examples.order, rows.first + r + max(distance, rows.size), examples.size
         )
+        if not is_null(descent.hefts):
+            reach: float = rate * raw[2 * descent.capacity + r] * descent.hefts[row]
+            if reach > rows.size:
+                slopes[r] *= rows.size / reach
         add_row(w, table, row, slopes[r], descent.columns, ahead)
         whole += slopes[r]
         if not is_null(descent.leans):
@@ -189,7 +195,7 @@ def descend_output(
         for r in range(0, size, descent.batch):
             rows: Span = Span(first + r, min(descent.batch, size - r))
             rate: float = rate_at(schedule, steps + taken)
-            if rows.size < descent.batch and descent.evens_out:
+            if rows.size < descent.batch and not is_null(descent.hefts):
                 rate = rate * rows.size / descent.batch
             take_step(state, at(raw, r), table, examples, loss, descent, rows, rate)
             taken += 1

@@ -10,6 +10,8 @@ from downslope._data.rows import Rows
 from downslope._data.scaling import Moments, moments_of
 from downslope._memory import Array
 
+FENCE = 5.0  # interquartile ranges; a normal target never goes so far
+
 
 class Shape(NamedTuple):
     columns: int
@@ -71,6 +73,22 @@ class Sample:
 
     def only_targets(self, which: list[int]) -> Self:
         return replace(self, targets=self.targets.take(which, 1))
+
+    def tamed(self) -> Self:
+        """With wild targets clipped to a fence, some way beyond the middle ones."""
+        weights = None if self.weights is None else self.pick(self.weights)
+        shares = [
+            0.25,
+            0.75,
+            0.02,
+            0.98,
+        ]  # the second pair is for a target that is mostly one value
+        cuts = np.quantile(
+            self.pick(self.targets), shares, 0, method="inverted_cdf", weights=weights
+        )
+        low, high = np.where(cuts[0] < cuts[1], cuts[:2], cuts[2:])
+        margin = np.where(low < high, FENCE * (high - low), np.inf)
+        return replace(self, targets=self.targets.clip(low - margin, high + margin))
 
     def plain(self) -> Self:
         """With rows that kernels can read."""

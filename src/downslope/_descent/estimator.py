@@ -74,9 +74,6 @@ class DescentEstimator(Estimator):
         # A new fit may bring other data, whose loss cannot be compared with the old.
         return self._progress if partial else replace(self._progress, lowest=math.inf, stale=0)
 
-    def _target_moments(self, sample: Sample) -> Moments | None:
-        return None if is_classifier(self) else sample.target_moments()
-
     def _learn_moments(self, moments: tuple[Moments, Moments | None], fresh: bool) -> None:
         """Those of the columns and the targets, over all the rows that have been seen."""
         if not fresh:

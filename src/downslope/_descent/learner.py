@@ -10,6 +10,7 @@ from downslope._descent.plan import Progress
 from downslope._memory import Array
 from downslope._objective import Judge, Objective
 from downslope_kernels.backend import run
+from downslope_kernels.common.losses import ABSOLUTE, HUBER
 from downslope_kernels.common.randomness import shuffle
 from downslope_kernels.common.schedules import Schedule
 
@@ -49,6 +50,11 @@ class Learner(ABC):
     @abstractmethod
     def largest_gradient(self) -> float: ...
 
+    def spot_rows(self) -> int:
+        """How many rows show whether a descent has diverged."""
+        outliers_abound = self.objective.loss.kind in (ABSOLUTE, HUBER)  # a few would miss them
+        return self.size if outliers_abound else SPOT_ROWS
+
     def is_near_optimum(self) -> bool:
         """Whether that is known, whatever the loss curve suggests."""
         return False
@@ -76,7 +82,7 @@ class Learner(ABC):
 
     @cached_property
     def _spot(self) -> tuple[Sample, Judge]:
-        few = self.sample.only(np.arange(0, self.size, -(-self.size // SPOT_ROWS)))
+        few = self.sample.only(np.arange(0, self.size, -(-self.size // self.spot_rows())))
         return few, Judge(self.objective, few)
 
     def spot_loss(self, *, of_zeros: bool = False) -> float:

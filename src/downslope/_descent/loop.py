@@ -82,18 +82,23 @@ def _run_epochs(learner: Learner, plan: Plan, progress: Progress) -> Watch:
 
 
 def _is_unfinished(watch: Watch, strides: list[float], unit: float) -> bool:
-    """Whether the loss was still falling fast, with the way measured in rate and not in epochs.
+    peaked = watch.best is not None and watch.best.number <= 0.8 * len(strides)
+    if peaked and len(strides) >= JUDGED_EPOCHS:
+        return False
+    losses = [epoch.loss for epoch in watch.epochs]
+    return is_still_falling(losses, strides, unit, watch.progress.epochs == len(strides))
+
+
+def is_still_falling(losses: list[float], strides: list[float], unit: float, fresh: bool) -> bool:
+    """Whether the loss was falling fast at the end, with the way measured in rate and not epochs.
 
     A schedule flattens any curve as its rate reaches zero, so the last few epochs tell nothing.
     """
     if len(strides) < JUDGED_EPOCHS:
         return True
     way = np.cumsum(strides)
-    middle = int(np.searchsorted(way, way[-1] / 2))
-    if watch.best is not None and watch.best.number <= 0.8 * len(strides):
-        return False
-    first, halfway, last = (watch.epochs[i].loss for i in (0, middle, -1))
-    if watch.progress.epochs == len(strides):  # much of the fall came within the first epoch
+    first, halfway, last = losses[0], losses[int(np.searchsorted(way, way[-1] / 2))], losses[-1]
+    if fresh:  # much of the fall came within the first epoch
         first = max(first, 0.5 * unit)
     if strides[-1] >= max(strides):  # with no fall in rate to flatter it, go by what is left too
         first = min(first, 2 * last + 0.05 * unit)

@@ -21,9 +21,9 @@ def fit(model: Any, X: Any, y: Any, sample_weight: Any = None, *, replicas: int 
     """
     if not isinstance(model, Estimator):
         raise TypeError(f"downslope.dask.fit takes downslope's own models, not {model!r}.")
-    if not isinstance(replicas, int) or replicas < 1:
+    if not isinstance(replicas, int | np.integer) or replicas < 1:
         raise ValueError(f"replicas must be a whole number of at least 1, not {replicas!r}.")
-    _fit(model, X, y, sample_weight, replicas)
+    _fit(model, X, y, sample_weight, int(replicas))
     return model
 
 
@@ -33,6 +33,10 @@ def _fit(model: Any, X: Any, y: Any, sample_weight: Any, replicas: int) -> None:
     if isinstance(model, DescentEstimator):
         if not hasattr(model, "partial_fit"):
             raise ValueError(f"On Dask, {model!r} needs a solver that has partial_fit.")
+        if model.early_stopping not in ("auto", False) or model.scoring is not None:
+            raise ValueError(
+                "On Dask no rows are held out, so early_stopping and scoring cannot work."
+            )
         sample = SpreadSample.surveyed(model, paired_chunks(X, y, sample_weight), resumes)
         train_in_rounds(model, sample, replicas, resumes)
     else:

@@ -11,8 +11,9 @@ import numpy as np
 from dask.delayed import Delayed, delayed
 from sklearn.base import clone, is_classifier
 
+from downslope._descent.loop import is_still_falling, warn_unfinished
 from downslope._descent.plan import Epoch
-from downslope._descent.watch import CALLBACK, MAX_ITER, progress_bar
+from downslope._descent.watch import CALLBACK, LOSS_PLATEAU, MAX_ITER, progress_bar
 from downslope.dask._mixing import Hand, mixed
 from downslope.dask._spread import COLUMN_FACTS, SpreadSample
 from downslope_kernels.common.schedules import CONSTANT, Schedule, rate_at
@@ -66,6 +67,15 @@ def train_in_rounds(model: Any, sample: SpreadSample, replicas: int, resumes: bo
             ):
                 reason = CALLBACK
                 break
+            if _has_levelled(model, curve, twin._objective().unit):
+                reason = LOSS_PLATEAU
+                break
+    if reason == MAX_ITER and model.tol is not None and not model.warm_start:
+        shares = [
+            rate_at(schedule, epoch * len(rounds) + len(rounds) // 2) for epoch in range(epochs)
+        ]
+        if is_still_falling(curve, shares, twin._objective().unit, True):
+            warn_unfinished(epochs)
     earlier, rows = (model.loss_curve_, model.t_) if resumes else ([], 0)
     _adopt(model, twin)
     model._moments, model.stop_reason_, model.n_iter_ = tuple(seen), reason, len(curve)
@@ -76,6 +86,18 @@ def train_in_rounds(model: Any, sample: SpreadSample, replicas: int, resumes: bo
         curve[-1],
         min(earlier + curve),
     )
+
+
+def _has_levelled(model: Any, curve: list[float], unit: float) -> bool:
+    """Only by the user's own patience: left to us, the schedule runs its course."""
+    if (
+        model.tol is None
+        or model.n_iter_no_change == "auto"
+        or len(curve) <= model.n_iter_no_change + 1
+    ):
+        return False
+    recent = int(model.n_iter_no_change) + 1
+    return bool(min(curve[-recent:]) > min(curve[:-recent]) - model.tol * unit)
 
 
 def _rows_in(hand: Hand | None) -> int:

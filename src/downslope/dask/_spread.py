@@ -91,8 +91,9 @@ def _applied(action: Callable[[Sample], Any], sample: Sample | None) -> Any:
     return None if sample is None else action(sample)
 
 
-def _moments(with_targets: bool, sample: Sample) -> list[Moments]:
-    return [sample.input_moments(), *([sample.target_moments()] if with_targets else [])]
+def _moments(reader: Any, sample: Sample) -> list[Moments]:
+    targets = reader._target_moments(sample)
+    return [sample.input_moments(), *([targets] if targets else [])]
 
 
 @dataclass(frozen=True)
@@ -127,7 +128,7 @@ class SpreadSample:
         read = delayed(partial(_sample, reader, factors), traverse=False)
         spread = cls([read(chunk) for chunk in chunks], survey.size, survey.shape, [], totals)
         moments = spread.over_chunks(
-            partial(_moments, not is_classifier(model)),
+            partial(_moments, reader),
             lambda a, b: list(map(Moments.merged, a, b)),
         )
         return replace(spread, moments=moments)
@@ -226,9 +227,11 @@ class SpreadDesign(Coordinates):
 
         return at
 
-    def hessian(self, theta: Array, count: int) -> Any:
+    def hessian(self, theta: Array, count: int, kind: int) -> Any:
         share = count / self.size
-        return self._pass(lambda design: design.hessian(theta, math.ceil(share * design.size)))
+        return self._pass(
+            lambda design: design.hessian(theta, math.ceil(share * design.size), kind)
+        )
 
     def normal_equations(self) -> Any:
         return self._pass(Design.normal_equations)

@@ -20,7 +20,7 @@ from downslope.linear_model._design import Design
 from downslope.linear_model._forward import LINE
 from downslope.linear_model._penalty import Penalty
 from downslope_kernels.backend import run
-from downslope_kernels.common.losses import SOFTMAX, SQUARED, Loss
+from downslope_kernels.common.losses import SOFTMAX, Loss
 from downslope_kernels.linear.coordinates import sweep_coordinates
 
 MEMORY = 12  # pairs of a move and the change in gradient that it brought
@@ -47,7 +47,7 @@ class Curvature:
         self._pass_cost = design.pass_cost(self._outputs) + 3000 * self._size + PYTHON_COST
         self._credit = CREDIT * self._pass_cost
         self._row_cost = math.inf
-        if loss.kind != SQUARED and self._size <= LARGEST_HESSIAN:
+        if not penalty.positive and self._size <= LARGEST_HESSIAN:
             self._row_cost = design.gram_cost(self._outputs)
         self._rows = max(ROWS_PER_PARAMETER * self._size, int(self._pass_cost / self._row_cost / 4))
         affordable = self._cost(design.size) <= PROXIMAL_CREDIT * self._pass_cost
@@ -122,7 +122,7 @@ class Curvature:
         return step
 
     def _hessian(self, theta: Array, rows: int) -> Array:
-        blocks, penalty = self._design.hessian(theta, rows), self._penalty
+        blocks, penalty = self._design.hessian(theta, rows, self._kind), self._penalty
         diagonal = np.einsum("kjkj->kj", blocks)
         if rows < self._design.size:  # a sample may all but miss a rare column or class
             typical = np.sort(diagonal)[:, diagonal.shape[1] // 2, None]

@@ -27,11 +27,13 @@ from downslope.linear_model._forward import (
     unscaled,
 )
 from downslope.linear_model._summation import Summation
+from downslope_kernels.backend import run, threads_for
 from downslope_kernels.common import links
 from downslope_kernels.common.examples import Examples
-from downslope_kernels.common.losses import Loss
+from downslope_kernels.common.losses import LOGISTIC, SOFTMAX, Loss
 from downslope_kernels.common.product import PANEL_LINES
 from downslope_kernels.linear.gram import BAND, Terms, add_gram
+from downslope_kernels.linear.hefts import add_hefts
 from downslope_kernels.linear.passes import Scratch, add_loss_and_gradient
 from downslope_kernels.linear.residuals import add_exact_gradient
 
@@ -99,6 +101,16 @@ class Design(Coordinates):
         parts = self.runs(1 + 8 * CHUNK_CELLS // len(theta))
         return max(float(np.abs(self.predict(theta, part)).max()) for part in parts)
 
+    def hefts(self) -> Array:
+        """The squared length of every row."""
+        scaling, base = self.scaler.scaling, self.factors[-1]
+        if self.implicit is not None:
+            scaling = np.array([self.implicit, self.scaler.factor])
+            base += np.square(scaling.prod(0)).sum()
+        hefts, threads = np.full(self.rows.size, base), threads_for(self.pass_cost(1))
+        run(add_hefts, "float64", hefts, self.rows.table(scaling), len(hefts), threads)
+        return hefts
+
     def pass_cost(self, outputs: int) -> float:
         return self.size * row_cost(self.rows, outputs)
 
@@ -164,9 +176,12 @@ class Design(Coordinates):
     def normal_equations(self) -> Array:
         return self.gram(self.sample, None, self.sample.pick(self.targets))
 
-    def hessian(self, theta: Array, count: int) -> Array:
-        """Of the log loss, from about `count` rows: (outputs, columns + 1) twice over."""
+    def hessian(self, theta: Array, count: int, kind: int) -> Array:
+        """From about `count` rows: theta's shape twice over. The squared loss's stands in for that
+        of a loss with corners."""
         part, shape = self.some_rows(count), 2 * theta.shape
+        if kind not in (LOGISTIC, SOFTMAX):
+            return self.gram(part, None).reshape(shape)
         chances = self.predict(theta, part, links.DISTRIBUTION)
         if len(theta) == 1:
             return self.gram(part, np.sqrt(chances[:, :1] * chances[:, 1:])).reshape(shape)

@@ -28,7 +28,7 @@ RECENT, SUFFICIENT = 10, 1e-4  # a spectral step must beat the worst of this man
 
 
 class LinearLearner(Learner):
-    evens_out = False  # whether a short last batch takes a short step
+    bend: float | None = None  # of the loss, if the step is ours to guard
 
     def __init__(
         self,
@@ -46,6 +46,10 @@ class LinearLearner(Learner):
         self.path: list[Array] = []  # runs of thetas
         self._every, self._epochs = 0, math.inf
         self._speed = math.inf  # the largest move in the last epoch, for each step
+
+    def spot_rows(self) -> int:
+        """An unguarded step can be ruined by one row, and be wrong on that row alone."""
+        return self.size if self.bend is None else super().spot_rows()
 
     def keep_path(self, every: int) -> None:
         """Record theta at the start, after every so many steps, and at the end of each epoch."""
@@ -185,7 +189,7 @@ class Stochastic(LinearLearner):
             chunk,
             capacity,
             period if self.penalty.l1.any() or self.penalty.l2.any() else 0,
-            self.evens_out,
+            None if self.bend is None else self.bend * design.hefts(),
             float(design.factors[-1]),
             columns,
             leans,

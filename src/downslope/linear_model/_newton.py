@@ -10,7 +10,7 @@ from downslope._memory import Array
 from downslope.linear_model._curvature import Curvature
 from downslope.linear_model._design import Design
 from downslope.linear_model._penalty import Penalty
-from downslope_kernels.common.losses import Loss
+from downslope_kernels.common.losses import LOGISTIC, SOFTMAX, Loss
 
 ROUNDING = 4 * np.finfo(np.float64).eps
 EXHAUSTED = 1e-18  # of the objective: a promise this small may be the gradient's own rounding
@@ -43,16 +43,16 @@ def minimise(
 ) -> Optimum:
     """A small gradient alone proves nothing in a long valley, so the next step must promise little.
 
-    With no penalty the objective may fall for ever, and little is measured against a floor.
+    With labels and no penalty the objective may fall for ever, so little has a floor.
     """
-    slopes = design.slopes(loss)
+    slopes, is_log_loss = design.slopes(loss), loss.kind in (LOGISTIC, SOFTMAX)
 
     def evaluate(theta: Array) -> Point:
         value, gradient = slopes(theta)
         gradient += penalty.l2 * theta
         return Point(theta, value + penalty.value(theta), gradient)
 
-    floor = 0.0 if penalty.l2.any() or penalty.l1.any() else 0.01
+    floor = 0.0 if loss.kind < LOGISTIC or penalty.l2.any() or penalty.l1.any() else 0.01
     curvature, point = Curvature(design, loss, penalty, tol), evaluate(theta)
     step = np.zeros(theta.shape)
     for iteration in range(1, max_iter + 1):
@@ -69,7 +69,7 @@ def minimise(
         if is_flat or promise <= EXHAUSTED * worth:
             return Optimum(curvature.moved(point.theta, step), step, iteration, SMALL_GRADIENT)
         length = 1.0
-        if iteration == 1 and curvature.has_hessian and not theta[:, :-1].any():
+        if iteration == 1 and is_log_loss and curvature.has_hessian and not theta[:, :-1].any():
             # From zero, a Newton step is least squares on the labels and promises their R². This
             # stretches it to Fisher's discriminant, which is usually two steps closer.
             length = 1 / max(0.25, 1 - promise / max(1, len(theta) - 1))

@@ -25,15 +25,17 @@ from downslope._descent.estimator import DescentEstimator
 from downslope._descent.loop import descend
 from downslope._descent.plan import Plan, Recipe
 from downslope._descent.rates import PLANNED
+from downslope._descent.watch import CALLBACK
 from downslope._memory import Array, require_memory
 from downslope._objective import REGRESSION_LOSSES, Objective, huber_threshold
 from downslope._saving.fields import Fields
 from downslope.linear_model._base import LinearClassifier, LinearModel, checked
 from downslope.linear_model._coordinates import scaler_for
 from downslope.linear_model._design import Design
+from downslope.linear_model._finish import finish
 from downslope.linear_model._learners import FullBatch, LinearLearner, Spectral, Stochastic
 from downslope.linear_model._penalty import Penalty
-from downslope.linear_model._step import automatic_rate
+from downslope.linear_model._step import automatic_rate, bend_of
 from downslope_kernels.common import links, losses
 
 # The recipe behind "auto". docs/linear.md gives the reasons.
@@ -109,7 +111,12 @@ class SGD(LinearModel, DescentEstimator):
             numbers = plan.epochs * learner.steps_per_epoch * learner.theta.size
             learner.keep_path(-(-numbers // PATH_NUMBERS))
         self._live = learner
-        watch = descend(learner, plan, progress)
+        # A fit that sets no step and no shorter budget of its own is asking for the optimum.
+        finishes = self._is_automatic() and plan.warns and not plan.stops_early
+        finishes &= plan.epochs >= _usual_epochs(learner.size)
+        watch = descend(learner, replace(plan, warns=plan.warns and not finishes), progress)
+        if finishes and watch.reason != CALLBACK:
+            watch.reason = finish(learner) or watch.reason
         del self._live
         self._keep(learner)
         earlier = self.__dict__.pop("path_", None)
@@ -144,7 +151,7 @@ class SGD(LinearModel, DescentEstimator):
             kind = Spectral if is_smooth and self._is_automatic() and not partial else FullBatch
         penalty = Penalty.of(design.factors, l1, l2)
         learner = kind(objective, design, penalty, theta, validation, batch, self.shuffle)
-        learner.evens_out = self.eta0 == "auto"
+        learner.bend = bend_of(objective.loss.kind) if self.eta0 == "auto" else None
         return learner
 
     def _strengths(self) -> tuple[float, float]:

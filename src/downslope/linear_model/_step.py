@@ -13,6 +13,10 @@ ROWS, ROUNDS = 1024, 6  # of the power method
 BENDS = {losses.LOGISTIC: 0.1}
 
 
+def bend_of(kind: int) -> float:
+    return BENDS.get(kind, 1.0)
+
+
 def automatic_rate(design: Design, moments: Moments, kind: int, l2: float, batch: int) -> float:
     """One over the curvature that a batch meets: that of all the rows, plus its own noise."""
     scaler, part = design.scaler, design.some_rows(ROWS)
@@ -27,4 +31,4 @@ def automatic_rate(design: Design, moments: Moments, kind: int, l2: float, batch
         steepest = float(np.sqrt(np.square(direction).sum()))
     noise = row_square / batch if batch < design.size else 0.0
     curvature = max(steepest, row_square / len(design.factors)) + noise
-    return 1.0 / (BENDS.get(kind, 1.0) * curvature + l2 or 1.0)
+    return 1.0 / (bend_of(kind) * curvature + l2 or 1.0)

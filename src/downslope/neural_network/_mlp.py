@@ -22,6 +22,7 @@ from downslope._formula import Formula
 from downslope._memory import Array
 from downslope._objective import Objective
 from downslope._saving.fields import Fields
+from downslope.neural_network._drift import calm_woken_columns
 from downslope.neural_network._lbfgs import run_lbfgs
 from downslope.neural_network._model import Model
 from downslope.neural_network._network import ACTIVATIONS, Network
@@ -38,6 +39,7 @@ RATES = {("adam", True): 0.01, ("adam", False): 0.002, ("sgd", True): 0.05, ("sg
 WARM_UP, WEIGHT_DECAY = 0.05, 0.1
 # The statistics of fewer rows are wild, and weights drawn for them would cripple a whole stream.
 SETTLING_ROWS = 16
+FROZEN_RATE = 1e-6  # a user who asks for no more wants the weights left alone
 
 
 def _usual_epochs(planned: bool, steps_per_epoch: int) -> int:
@@ -228,6 +230,9 @@ class MLP(DescentEstimator):
             self._initialise(model, seed)
         else:
             model.network.set_layers(old.layers_for(inputs, outputs))
+            rate = self.learning_rate_init
+            if not self._set_by_user and (rate == "auto" or float(rate) > FROZEN_RATE):
+                calm_woken_columns(model, old.inputs, self._objective(outputs=outputs), sample)
         return model
 
     def _refuse_other_shape(self, old: Model, widths: tuple[int, ...]) -> None:
