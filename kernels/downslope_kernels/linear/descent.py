@@ -37,6 +37,7 @@ from downslope_kernels.dialect import (
     line_of,
     load,
     prange,
+    prefetch,
     store,
     total,
     where_less,
@@ -137,6 +138,8 @@ def take_step(
         later: int = rows.first + r + max(distance, rows.size)
         ahead: Bytes = bytes_ahead(table, examples.order, later, examples.size)
         lean: float = 0.0 if is_null(descent.leans) else state[DRIFT] * descent.leans[row]
+        if not is_null(descent.hefts):
+            prefetch(descent.hefts, row)
         raw[r] = row_dot(table, row, w, ahead) + (base + lean)
     gain: float = -rate * loss.outputs[GAIN] / rows.size
     for j in range(0, rows.size, LANES):

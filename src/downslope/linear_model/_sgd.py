@@ -39,7 +39,7 @@ from downslope.linear_model._step import automatic_rate, bend_of
 from downslope_kernels.common import links, losses
 
 # The recipe behind "auto". docs/linear.md gives the reasons.
-BATCH, VISITS, FEWEST_EPOCHS, MOST_EPOCHS = 32, 1_000_000, 3, 300
+BATCH, VISITS, FEWEST_EPOCHS, MOST_EPOCHS = 32, 800_000, 3, 300
 STREAM_DELAY = 20  # steps
 PATH_NUMBERS = 2**24
 COPIES = 10  # of theta, that a descent holds
