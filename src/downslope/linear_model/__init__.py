@@ -2,6 +2,6 @@
 
 from downslope.linear_model._logistic import LogisticRegression
 from downslope.linear_model._regression import LinearRegression, Ridge
-from downslope.linear_model._sgd import SGDClassifier, SGDRegressor
+from downslope.linear_model._sgd_estimators import SGDClassifier, SGDRegressor
 
 __all__ = ["LinearRegression", "LogisticRegression", "Ridge", "SGDClassifier", "SGDRegressor"]

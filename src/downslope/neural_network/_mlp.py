@@ -1,16 +1,14 @@
-"""What the regressor and the classifier share: parameters, fitting, and the fitted attributes."""
+"""What the regressor and the classifier share: parameters, and fitting."""
 
-import copy
 import numbers
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self, cast
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.utils._param_validation import Interval, Options, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from downslope._base import AUTO, BELOW_ONE, COUNT, FRACTION, NOT_NEGATIVE, POSITIVE, fitting
-from downslope._data.rows import is_plain, is_unnamed_table
 from downslope._data.sample import Sample
 from downslope._data.scaling import Scaler
 from downslope._descent.estimator import DescentEstimator
@@ -18,16 +16,14 @@ from downslope._descent.loop import descend
 from downslope._descent.plan import Progress, Recipe
 from downslope._descent.rates import FOREVER, PLANNED
 from downslope._descent.watch import Watch
-from downslope._formula import Formula
 from downslope._memory import Array
 from downslope._objective import Objective
-from downslope._saving.fields import Fields
 from downslope.neural_network._drift import calm_woken_columns
+from downslope.neural_network._fitted import FittedNetwork
 from downslope.neural_network._lbfgs import run_lbfgs
 from downslope.neural_network._model import Model
 from downslope.neural_network._network import ACTIVATIONS, Network
 from downslope.neural_network._passes import Passes
-from downslope.neural_network._raw_weights import RawWeights
 from downslope.neural_network._trainer import Trainer
 from downslope_kernels.common import losses, updates
 from downslope_kernels.common.updates import Optimiser
@@ -47,7 +43,7 @@ def _usual_epochs(planned: bool, steps_per_epoch: int) -> int:
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class MLP(DescentEstimator):
+class MLP(FittedNetwork):
     solver: str = "adam"
     learning_rate_init: float | str = "auto"
     warmup_steps: int | str = "auto"
@@ -85,7 +81,6 @@ class MLP(DescentEstimator):
             np.dtype,
         ],
     }
-    _lent = cast(Any, None)  # the RawWeights, from when the user reads or sets them
 
     @fitting
     def fit(
@@ -122,7 +117,7 @@ class MLP(DescentEstimator):
         if not fresh and self._solver != self.solver:  # one's memory means nothing to another
             self._model.network.state[1:] = 0.0
             progress = replace(progress, steps=0)
-        self._solver: str = self.solver
+        self._solver = self.solver
         objective = self._objective(calibrates=holds_out and samples[1] is not None)
         if self.solver == "lbfgs":
             trainer, watch = self._minimise(objective, samples, progress)
@@ -286,21 +281,6 @@ class MLP(DescentEstimator):
     def _calibrate(self, trainer: Trainer) -> None:
         pass
 
-    def _as_it_stands(self) -> Self:
-        twin = object.__new__(type(self))
-        twin.__dict__.update(self.__dict__, _model=self._model.copy())
-        return twin
-
-    def _formula(self) -> Formula:
-        model = self._current_model()
-        shape = model.network.shape
-        layers: Any = model.network.layers
-        is_flat, link = shape.widths[-1] == 1, self._link_name()
-        return Formula(layers, link, shape.activation, model.inputs, model.outputs, is_flat)
-
-    def _link_name(self) -> str:
-        return "exp" if self._model.exponential else "identity"
-
     def _recipe(self, rows: int) -> Recipe:
         batch, planned = self._batch(rows, BATCH), self._policy(False, "cosine") == "cosine"
         boost = RATES[self.solver, planned] / RATES[self.solver, False]
@@ -311,56 +291,6 @@ class MLP(DescentEstimator):
             boost if self.learning_rate_init == "auto" else 1.0,
             {"weight_decay": self._decay(planned)},
         )
-
-    def _become_mean(self, twins: list[Self], shares: Array) -> None:
-        states = [twin._model.network.state for twin in twins]
-        self._model.network.state[:] = np.average(states, 0, shares)
-
-    def _saved(self) -> dict[str, Any]:
-        network = self._current_model().saved()
-        return (
-            super()._saved() | network | {"solver": self._solver, "set_by_user": self._set_by_user}
-        )
-
-    def _restore(self, fields: Fields) -> None:
-        self._model = Model.restored(fields)
-        super()._restore(fields)
-        self._solver, self._set_by_user = (
-            fields.take("solver", str),
-            fields.take("set_by_user", bool),
-        )
-        if self._model.network.shape.widths[0] != self.n_features_in_:
-            raise ValueError("widths disagrees with the number of features")
-
-    def _targets_in(self, fields: Fields) -> int:
-        return self._model.network.shape.widths[-1]
-
-    def _current_model(self) -> Model:
-        """The fitted model, with whatever the user has since done to `coefs_` and `intercepts_`."""
-        lent = self._lent
-        if lent is not None and lent.is_edited():
-            model = self._model.copy()
-            model.set_raw_layers(lent.checked_layers(model.network.shape.widths))
-            self._model, self._lent, self._set_by_user = model, lent.settled(), True
-        return self._model
-
-    def _infer(self, X: Any, link: int) -> Array:
-        if (
-            self._lent is None
-            and "_model" in self.__dict__
-            and is_unnamed_table(self, X)
-            and is_plain(X)
-        ):
-            result = self._model.predict_briefly(X, link)
-            if result is not None:
-                return result
-        rows = self._rows_to_predict(X)
-        return self._current_model().predict(rows, link)
-
-    def hidden_activations(self, X: Any) -> list[Array]:
-        """The values of each hidden layer for X, as arrays of shape (rows, units)."""
-        rows = self._rows_to_predict(X)
-        return self._current_model().hidden_activations(rows)
 
     def loss_and_gradient(self, X: Any, y: Any, sample_weight: Any = None) -> tuple[float, Array]:
         """The mean loss L(θ) on these rows, with no penalty, and its gradient ∇L(θ).
@@ -383,45 +313,3 @@ class MLP(DescentEstimator):
         passes = Passes(model, objective, sample.plain(), sample.size)
         loss, gradient = passes.loss_and_gradient()
         return loss, network.shape.unpadded(gradient) * objective.loss.outputs[0, losses.UNIT]
-
-    def _raw_weights(self) -> RawWeights:
-        if self._lent is None:
-            check_is_fitted(self)
-            self._lent = RawWeights.of(self._model.raw_layers())
-        lent: RawWeights = self._lent
-        return lent
-
-    def _assign(self, **arrays: Any) -> None:
-        earlier = (
-            self._raw_weights() if self.__sklearn_is_fitted__() else self._lent or RawWeights()
-        )
-        self._lent = copy.copy(earlier)
-        vars(self._lent).update({name: list(parts) for name, parts in arrays.items()})
-
-    @property
-    def coefs_(self) -> list[Array]:
-        """Each layer's weights, (inputs, units), in raw units. They may be set or edited."""
-        return self._raw_weights().coefs
-
-    @coefs_.setter
-    def coefs_(self, coefs: Any) -> None:
-        self._assign(coefs=coefs)
-
-    @property
-    def intercepts_(self) -> list[Array]:
-        """Each layer's biases, in raw units. They may be set or edited."""
-        return self._raw_weights().intercepts
-
-    @intercepts_.setter
-    def intercepts_(self, intercepts: Any) -> None:
-        self._assign(intercepts=intercepts)
-
-    @property
-    def n_layers_(self) -> int:
-        check_is_fitted(self)
-        return len(self._model.network.shape.widths)
-
-    @property
-    def n_outputs_(self) -> int:
-        check_is_fitted(self)
-        return self._model.network.shape.widths[-1]
