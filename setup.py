@@ -2,6 +2,7 @@
 
 import os
 import runpy
+import sys
 import tempfile
 from pathlib import Path
 
@@ -15,6 +16,8 @@ SOURCES = runpy.run_path(str(BACKEND / "sources.py"))
 C_TYPES = {"float32": "float", "float64": "double"}
 # Never -ffast-math or -march=native: the back ends must round alike, and a wheel must travel.
 FLAGS = ["-std=c++17", "-O3", "-g0", "-fwrapv", "-ffp-contract=off", "-fno-math-errno", "-w"]
+# A module that calls nothing in libc would not name it, and auditwheel needs to see that name.
+NAME_LIBC = ["-Wl,--push-state,--no-as-needed,-lc,--pop-state"]
 
 
 def variants() -> list[str]:
@@ -57,6 +60,7 @@ class BuildFallback(build_ext):
             self.warn("no GCC 12 or Clang: downslope will run on Numba alone")
             self.extensions.clear()
         openmp = ["-fopenmp"] if self.compiles("#include <omp.h>\n", ["-fopenmp"]) else []
+        libc = NAME_LIBC if sys.platform == "linux" else []
         translate = runpy.run_path(str(BACKEND.resolve() / "to_cython.py"))["translate"]
         Path(self.build_temp).mkdir(parents=True, exist_ok=True)
         for built in self.extensions:
@@ -66,7 +70,7 @@ class BuildFallback(build_ext):
             generated = Extension(built.name, [str(pyx)], language="c++")
             built.sources = cythonize(generated, force=True, quiet=True)[0].sources
             built.extra_compile_args += openmp
-            built.extra_link_args += openmp
+            built.extra_link_args += openmp + libc
         self.parallel = True
         super().build_extensions()
 
