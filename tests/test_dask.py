@@ -10,6 +10,7 @@ from models import KINDS, answers, make, table
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
 
 import downslope.dask
 from downslope import (
@@ -140,7 +141,7 @@ def test_a_lost_worker_changes_no_bit_of_a_logistic_fit(client, monkeypatch):
 
 def test_a_lost_worker_changes_no_bit_of_a_network(client):
     X, y = sorted_by_class()
-    model = MLPRegressor(hidden_layer_sizes=9, max_iter=6, random_state=0)
+    model = MLPRegressor(hidden_layer_sizes=9, max_iter=6, tol=None, random_state=0)
     expected = downslope.dask.fit(model, *spread(X, y)).predict(X)
     model.callback = lambda _, epoch: epoch.number == 3 and end_a_worker(client)
     assert_array_equal(downslope.dask.fit(model, *spread(X, y)).predict(X), expected)
@@ -151,6 +152,14 @@ def test_four_times_a_workers_memory(client):
     y = X[:, 0] - 2 * X[:, 99] + 5
     model = downslope.dask.fit(LinearRegression(), X, y)
     assert_allclose(model.coef_[[0, 1, 99]], [1, 0, -2], atol=1e-9)
+
+
+def test_a_short_fit_warns_and_a_level_one_stops(client):
+    data = spread(*sorted_by_class())
+    with pytest.warns(ConvergenceWarning):
+        downslope.dask.fit(SGDRegressor(eta0=1e-5, max_iter=2), *data)
+    model = downslope.dask.fit(SGDRegressor(tol=1, n_iter_no_change=1), *data)
+    assert (model.stop_reason_, model.n_iter_) == ("loss_plateau", 3)
 
 
 def test_bad_input_is_named_and_leaves_the_model_unfitted(client):

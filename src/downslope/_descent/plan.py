@@ -55,3 +55,4 @@ class Recipe(NamedTuple):
     shape: int | None  # of the schedule; None if the user's policy needs no end
     boost: float  # the schedule's peak, over the constant rate of `partial_fit`
     settings: dict[str, Any]  # parameters to set meanwhile
+    is_bold: bool = False  # whether the losses on the way are mostly the noise of a large step

@@ -70,7 +70,7 @@ def train_in_rounds(model: Any, sample: SpreadSample, replicas: int, resumes: bo
             if _has_levelled(model, curve, twin._objective().unit):
                 reason = LOSS_PLATEAU
                 break
-    if reason == MAX_ITER and model.tol is not None and not model.warm_start:
+    if reason == MAX_ITER and model.tol is not None and not (model.warm_start or recipe.is_bold):
         shares = [
             rate_at(schedule, epoch * len(rounds) + len(rounds) // 2) for epoch in range(epochs)
         ]

@@ -226,7 +226,12 @@ class SGD(LinearModel, DescentEstimator):
         falls = self._is_automatic() or self.learning_rate in PLANNED
         shape = PLANNED.get(self.learning_rate, PLANNED["linear"]) if falls else None
         return Recipe(
-            _usual_epochs(rows), self._batch(rows, BATCH), shape, 1.0, {"keep_path": False}
+            _usual_epochs(rows),
+            self._batch(rows, BATCH),
+            shape,
+            1.0,
+            {"keep_path": False},
+            self._is_automatic(),
         )
 
     def _become_mean(self, twins: list[Self], shares: Array) -> None:
