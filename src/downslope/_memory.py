@@ -12,6 +12,7 @@ Array = NDArray[Any]
 
 ITEM_BYTES = {"float32": 4, "float64": 8, "int64": 8}
 SURELY_FITS = 2**27
+PAGE_BYTES = 4096  # between threads' buffers, or each core's prefetcher steals the other's lines
 
 
 def lanes(precision: str) -> int:
@@ -39,6 +40,11 @@ def require_memory(size: float, purpose: str) -> None:
                 f"{purpose} needs {size / 2**30:,.1f} GiB of memory, "
                 f"and {free / 2**30:,.1f} GiB is available."
             )
+
+
+def empty_result(rows: int, width: int) -> Array:
+    require_memory(8 * rows * width, "The result for X")
+    return np.empty((rows, width))
 
 
 def aligned_zeros(count: int, precision: str) -> Array:

@@ -44,11 +44,11 @@ def train_in_rounds(model: Any, sample: SpreadSample, replicas: int, resumes: bo
     classes = getattr(model, "classes_", None)
     if not resumes:  # one copy draws the weights that all of them start from
         twin = delayed(_instalment)(
-            twin, classes, *rounds[0][0][:1], slice(0, 20 * recipe.batch)
+            twin, classes, rounds[0][0][0], slice(0, 20 * recipe.batch)
         ).compute()
-    seen = [sample.moments[0], None if is_classifier(model) else sample.moments[1]]
-    if resumes:
-        seen = [old and old.merged(new) for old, new in zip(twin._moments, seen, strict=True)]
+    targets = None if is_classifier(model) else sample.target_moments()
+    model._learn_moments((sample.input_moments(), targets), not resumes)
+    seen = model._moments
     twin._moments = steady = tuple(
         each and replace(each, weight=STEADY * each.weight) for each in seen
     )
@@ -78,7 +78,7 @@ def train_in_rounds(model: Any, sample: SpreadSample, replicas: int, resumes: bo
             warn_unfinished(epochs)
     earlier, rows = (model.loss_curve_, model.t_) if resumes else ([], 0)
     _adopt(model, twin)
-    model._moments, model.stop_reason_, model.n_iter_ = tuple(seen), reason, len(curve)
+    model._moments, model.stop_reason_, model.n_iter_ = seen, reason, len(curve)
     model.t_ = rows + len(curve) * sample.size
     model._progress = replace(twin._progress, slowdown=1.0, rows=model.t_)
     model.loss_curve_, model.loss_, model.best_loss_ = (

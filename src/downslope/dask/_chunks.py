@@ -46,10 +46,9 @@ def paired_chunks(X: Any, y: Any, sample_weight: Any) -> list[Delayed]:
             array = array.copy().compute_chunk_sizes()
         if len(array) != sum(known_sizes()):
             raise ValueError(f"X has {sum(known_sizes())} rows, and {name} has {len(array)}.")
-        edges = np.cumsum([0, *known_sizes()])
         pieces = array.rechunk({0: tuple(size for size in known_sizes() if size) or (0,)})
         filled = iter(blocks_of(pieces)[0])
-        return [next(filled) if size else None for size in np.diff(edges)]
+        return [next(filled) if size else None for size in known_sizes()]
 
     columns = blocks, cut_like_x(y, "y"), cut_like_x(sample_weight, "sample_weight")
     return [delayed(_together)(*parts) for parts in zip(*columns, strict=True)]

@@ -11,14 +11,13 @@ from scipy import sparse
 from downslope._data.rows import CHUNK_CELLS, Rows
 from downslope._data.sample import Sample
 from downslope._data.scaling import Scaler
-from downslope._memory import Array, aligned_zeros, require_memory, round_up, skewed
+from downslope._memory import Array, aligned_zeros, empty_result, require_memory, round_up, skewed
 from downslope.linear_model._coordinates import Coordinates
 from downslope.linear_model._forward import (
     LINE,
     PAGE,
     blank_model,
     block_rows,
-    empty_result,
     forward_into,
     room_for,
     row_cost,
@@ -83,7 +82,7 @@ class Design(Coordinates):
             yield self.sample.only(np.arange(first, min(first + size, self.size)))
 
     def predict(self, theta: Array, part: Sample, kind: int = links.RAW) -> Array:
-        out = empty_result(part.size, len(theta), kind)
+        out = empty_result(part.size, links.result_width(kind, len(theta)))
         model, both = blank_model(len(theta), self.columns)
         self._write(both, theta)
         forward_into(out, model, self.rows, self.scaling, part.picked, kind)

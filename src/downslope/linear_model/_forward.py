@@ -5,14 +5,22 @@ import functools
 import numpy as np
 
 from downslope._data.rows import Rows
-from downslope._memory import Array, aligned_zeros, lanes, require_memory, round_up, skewed
+from downslope._memory import (
+    PAGE_BYTES,
+    Array,
+    aligned_zeros,
+    empty_result,
+    lanes,
+    round_up,
+    skewed,
+)
 from downslope_kernels.backend import run, threads_for
 from downslope_kernels.common.links import Link, result_width
 from downslope_kernels.common.product import PANEL_LINES
 from downslope_kernels.linear.passes import Linear, Scratch, predict_linear
 
 LINE = lanes("float64")
-PAGE = 512  # numbers between threads' buffers, or each core's prefetcher steals the other's lines
+PAGE = PAGE_BYTES // 8
 CALL_COST = 1e10  # of one kernel call; Ctrl-C waits for it to end
 
 
@@ -86,17 +94,12 @@ def forward_into(
     return finite
 
 
-def empty_result(size: int, outputs: int, kind: int) -> Array:
-    width = result_width(kind, outputs)
-    require_memory(8 * size * width, "The result for X")
-    return np.empty((size, width))
-
-
 def predict(rows: Rows, coefs: Array, intercepts: Array, kind: int, checks: bool = True) -> Array:
     if rows.is_sparse and len(coefs) > 1 and 0 < 8 * rows.cells < rows.columns:
         used = np.unique(rows.data.indices)  # laying out all the coefs would be most of the work
         rows, coefs = Rows(rows.data[:, used]), coefs[:, used]
-    model, out = laid_out(coefs, intercepts), empty_result(rows.size, len(coefs), kind)
+    model = laid_out(coefs, intercepts)
+    out = empty_result(rows.size, result_width(kind, len(coefs)))
     for where, chunk in rows.chunks():
         finite = forward_into(out[where], model, chunk, unscaled(rows.columns), None, kind)
         if checks and not finite:

@@ -20,11 +20,10 @@ from downslope.linear_model._base import LinearClassifier
 from downslope.linear_model._coordinates import scaler_for
 from downslope.linear_model._design import Design, design_of
 from downslope.linear_model._newton import minimise
-from downslope.linear_model._penalty import Penalty
+from downslope.linear_model._penalty import L1_SHARES, Penalty
 from downslope_kernels.common import links, losses
 
 SOLVERS = {"auto", "lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga"}
-L1_SHARES = {"l1": 1.0, "l2": 0.0, None: 0.0}
 CURVATURE = 0.1  # of the log loss at a typical row; it weighs the penalty against a column's spread
 COPIES = 36  # of theta, that the solver holds
 RUNAWAY = 0.1  # a last step that still moves a score this far, and gains nothing, would never end

@@ -8,6 +8,8 @@ import numpy as np
 
 from downslope._memory import Array
 
+L1_SHARES = {"l1": 1.0, "l2": 0.0, None: 0.0}  # any other `penalty` follows `l1_ratio`
+
 
 @dataclass(frozen=True)
 class Penalty:

@@ -29,7 +29,7 @@ from downslope.linear_model._coordinates import scaler_for
 from downslope.linear_model._design import Design
 from downslope.linear_model._finish import finish
 from downslope.linear_model._learners import FullBatch, LinearLearner, Spectral, Stochastic
-from downslope.linear_model._penalty import Penalty
+from downslope.linear_model._penalty import L1_SHARES, Penalty
 from downslope.linear_model._step import automatic_rate, bend_of
 from downslope_kernels.common import losses
 
@@ -39,7 +39,6 @@ STREAM_DELAY = 20  # steps
 PATH_NUMBERS = 2**24
 COPIES = 10  # of theta, that a descent holds
 
-L1_SHARES = {"l1": 1.0, "l2": 0.0, None: 0.0}
 RATES = {"auto", "optimal", "constant", "invscaling", "adaptive", "linear", "cosine"}
 
 

@@ -6,7 +6,8 @@ import numpy as np
 
 from downslope._data.rows import Rows
 from downslope._data.scaling import Scaler
-from downslope._memory import Array, aligned_zeros, lanes, require_memory
+from downslope._descent.pacing import LONGEST_CALL
+from downslope._memory import Array, aligned_zeros, empty_result, lanes, require_memory
 from downslope._saving.fields import Fields
 from downslope.neural_network._network import Layer, Network
 from downslope_kernels.backend import FLOPS_PER_SECOND, run, threads_for
@@ -15,8 +16,6 @@ from downslope_kernels.common.links import Link, result_width
 from downslope_kernels.common.product import PANEL_LINES
 from downslope_kernels.network import layout
 from downslope_kernels.network.prediction import predict
-
-CALL_SECONDS = 0.05  # for each thread; Ctrl-C waits for a call to end
 
 
 class Model:
@@ -35,7 +34,7 @@ class Model:
         line = lanes(shape.precision)
         self._room = line * (1 + PANEL_LINES) + self._capacity * shape.values_per_row
         self._row_flops = 2 * shape.size + 200 * shape.depth
-        self._brief_rows = max(1, int(CALL_SECONDS * FLOPS_PER_SECOND / self._row_flops))
+        self._brief_rows = max(1, int(LONGEST_CALL * FLOPS_PER_SECOND / self._row_flops))
         self._spare_scratch: list[Array] = []
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -174,8 +173,7 @@ class Model:
         return found
 
     def _empty(self, rows: int, kind: int) -> Array:
-        require_memory(8 * rows * self._links[kind].width, "The result for X")
-        return np.empty((rows, self._links[kind].width))
+        return empty_result(rows, self._links[kind].width)
 
     def _take_scratch(self, threads: int = 1) -> Array:
         """Scratch is lent and returned, so that Python threads can share a model."""

@@ -10,6 +10,7 @@ from downslope._data.scaling import Scaler
 from downslope._descent.pacing import pacer_for
 from downslope._memory import (
     ITEM_BYTES,
+    PAGE_BYTES,
     Array,
     aligned_zeros,
     lanes,
@@ -31,7 +32,6 @@ SHARD_ROWS, MOST_SHARDS, SHARDED_BATCH = 256, 64, 128
 FEW_PARAMETERS = 2**15  # a gradient for each shard stays in the L2 cache
 MANY_PARAMETERS = 2**19  # it would not even stay in the L3
 BLOCK_ROWS, BLOCK_NUMBERS = 1024, 2**24
-PAGE_BYTES = 4096  # between threads' buffers, or each core's prefetcher steals the other's lines
 
 NO_DROPOUT = Dropout(1.0, None, 0, 0)
 
