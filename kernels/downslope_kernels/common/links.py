@@ -5,7 +5,21 @@ from typing import NamedTuple
 from downslope_kernels.common.elementary import at_least, exp, sigmoid
 from downslope_kernels.common.losses import largest
 from downslope_kernels.common.matrix import Matrix, row_at
-from downslope_kernels.dialect import LANES, Doubles, Line, inline, kernel, load, store, where_less
+from downslope_kernels.dialect import (
+    LANES,
+    Doubles,
+    Line,
+    Wide,
+    inline,
+    kernel,
+    lane_numbers,
+    line_of,
+    load,
+    store,
+    total,
+    where_less,
+    widen,
+)
 
 RAW = 0
 AFFINE = 1  # raw * scale + centre
@@ -56,20 +70,23 @@ def transform(raw: Matrix, j: int, kind: int) -> None:
 @kernel
 def apply_link(out: Doubles, raw: Matrix, link: Link) -> float:
     """Fill `out`, (rows, link.width), using up `raw`. Return 0, or NaN if that is not finite."""
-    probe: float = 0.0
-    for r in range(raw.columns):
-        row_probe: float = 0.0
+    probe: Line = line_of(0.0)
+    for j in range(0, raw.columns, LANES):
         for o in range(raw.rows):
-            row_probe += 0.0 * row_at(raw, o)[r]
-        probe += row_probe
-    if link.kind > AFFINE:
-        for j in range(0, raw.columns, LANES):
+            zeros: Line = load(row_at(raw, o), j) * 0.0
+            probe += where_less(lane_numbers(), float(raw.columns - j), zeros, 0.0)
+        if link.kind > AFFINE:
             transform(raw, j, link.kind)
-    for r in range(raw.columns):
+    has_units: bool = link.kind == AFFINE or link.kind == EXPONENTIAL
+    done: int = raw.columns & -LANES if link.width == 1 and link.kind != CHANCES else 0
+    for j in range(0, done, LANES):
+        values: Wide = widen(load(raw.data, j))
+        store(out, j, values * link.units[1] + link.units[0] if has_units else values)
+    for r in range(done, raw.columns):
         whole: float = 0.0
         for o in range(link.width):
             value: float = row_at(raw, o)[r]
-            if link.kind == AFFINE or link.kind == EXPONENTIAL:
+            if has_units:
                 value = value * link.units[link.width + o] + link.units[o]
             elif link.kind == CHANCES:
                 value = min(value, ALMOST_SURE)
@@ -78,4 +95,4 @@ def apply_link(out: Doubles, raw: Matrix, link: Link) -> float:
         if link.kind == DISTRIBUTION:
             for o in range(link.width):
                 out[r * link.width + o] /= whole
-    return probe
+    return total(probe)
