@@ -7,6 +7,8 @@ import downslope
 
 NAMES = (getattr(downslope, name) for name in downslope.__all__)
 KINDS = [kind for kind in NAMES if isinstance(kind, type) and issubclass(kind, BaseEstimator)]
+TREES = [kind for kind in KINDS if "categorical_features" in kind().get_params()]
+SMOOTH = [kind for kind in KINDS if kind not in TREES]
 QUICK = {"hidden_layer_sizes": (9,), "max_iter": 8, "tol": None}
 
 
@@ -21,7 +23,8 @@ def make(kind, **options):
 
 
 def quick(kind, **options):
-    return make(kind, **(QUICK if takes(kind, "batch_size") else {}) | options)
+    few = {"max_iter": 8, "n_estimators": 8} if kind in TREES else {}
+    return make(kind, **(QUICK if takes(kind, "batch_size") else few) | options)
 
 
 def table(rows=120, columns=4, seed=0):

@@ -17,6 +17,7 @@ Singles = Annotated[Any, "float32"]
 Doubles = Annotated[Any, "float64"]
 Ints = Annotated[Any, "int64"]
 Int32s = Annotated[Any, "int32"]
+Shorts = Annotated[Any, "uint16"]
 Bytes = Annotated[Any, "any type"]
 
 LINE_BYTES = 64
@@ -131,6 +132,13 @@ def load_first(numbers: Singles | Doubles, offset: int, count: int) -> Wide:
     """Read no more than `count` numbers, which is positive. The other lanes are zero."""
 
 
+def load_bits(words: Ints, offset: int, shift: int, bits: int) -> Line:
+    """The signed number in `bits` bits of each word, from bit `shift` up. Up to 52, in float64."""
+
+
+def count_ones(word: int) -> int: ...
+
+
 def transpose_square(target: Floats, target_step: int, source: Floats, source_step: int) -> None:
     """Transpose LANES rows of one Line each."""
 
@@ -141,6 +149,7 @@ def null_doubles() -> Doubles: ...
 def as_singles(pointer: NDArray[Any]) -> Singles: ...
 def as_doubles(pointer: NDArray[Any]) -> Doubles: ...
 def as_ints(pointer: NDArray[Any]) -> Ints: ...
+def as_shorts(pointer: NDArray[Any]) -> Shorts: ...
 def as_bytes(pointer: NDArray[Any]) -> Bytes: ...
 def prefetch(pointer: NDArray[Any], offset: int) -> None: ...
 

@@ -7,6 +7,12 @@ if TYPE_CHECKING:
     from downslope._config import config_context, show_config, warm_up
     from downslope._onnx import to_onnx
     from downslope._saving.models import load, save
+    from downslope.ensemble import (
+        HistGradientBoostingClassifier,
+        HistGradientBoostingRegressor,
+        RandomForestClassifier,
+        RandomForestRegressor,
+    )
     from downslope.linear_model import (
         LinearRegression,
         LogisticRegression,
@@ -15,13 +21,20 @@ if TYPE_CHECKING:
         SGDRegressor,
     )
     from downslope.neural_network import MLPClassifier, MLPRegressor
+    from downslope.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 __version__ = "0.1.0"
 __all__ = [
+    "DecisionTreeClassifier",
+    "DecisionTreeRegressor",
+    "HistGradientBoostingClassifier",
+    "HistGradientBoostingRegressor",
     "LinearRegression",
     "LogisticRegression",
     "MLPClassifier",
     "MLPRegressor",
+    "RandomForestClassifier",
+    "RandomForestRegressor",
     "Ridge",
     "SGDClassifier",
     "SGDRegressor",
@@ -48,6 +61,13 @@ _HOMES = {
         "SGDRegressor",
     ],
     "neural_network": ["MLPClassifier", "MLPRegressor"],
+    "tree": ["DecisionTreeClassifier", "DecisionTreeRegressor"],
+    "ensemble": [
+        "HistGradientBoostingClassifier",
+        "HistGradientBoostingRegressor",
+        "RandomForestClassifier",
+        "RandomForestRegressor",
+    ],
 }
 
 

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, TypeVar, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.utils import compute_class_weight
+from sklearn.utils import check_random_state, compute_class_weight
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
@@ -54,6 +54,12 @@ def fitting(method: Method) -> Method:
     return cast(Method, guarded)
 
 
+def seed_from(random_state: Any) -> int:
+    if isinstance(random_state, numbers.Integral):
+        return int(random_state)
+    return int(check_random_state(random_state).randint(2**32, dtype=np.int64))
+
+
 class Estimator(BaseEstimator):
     _parameter_constraints: ClassVar[dict[str, Any]]
     _last_valid: ClassVar[dict[type, list[tuple[type, Any]]]] = {}
@@ -66,10 +72,13 @@ class Estimator(BaseEstimator):
             self._validate_params()
             self._last_valid[type(self)] = seen
 
+    def _read_rows(self, X: Any, *, reset: bool) -> Rows:
+        return read_rows(self, X, reset=reset)
+
     def _rows_to_predict(self, X: Any) -> Rows:
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
-        return read_rows(self, X, reset=False)
+        return self._read_rows(X, reset=False)
 
     def _target_moments(self, sample: Sample) -> Moments | None:
         return None
@@ -109,7 +118,7 @@ def _frozen(value: Any) -> Any:
 
 class Regressor(RegressorMixin, Estimator):
     def _read(self, X: Any, y: Any, sample_weight: Any, *, reset: bool) -> Sample:
-        rows = read_rows(self, X, reset=reset)
+        rows = self._read_rows(X, reset=reset)
         targets = read_numbers(y, rows.size)
         return Sample.of(rows, targets, read_weights(sample_weight, rows.size))
 
@@ -134,7 +143,7 @@ class Classifier(ClassifierMixin, Estimator):
         self, X: Any, y: Any, sample_weight: Any, *, reset: bool, classes: Any = None
     ) -> Sample:
         """With `reset`, the classes are `classes`, or else those of the rows that have weight."""
-        rows = read_rows(self, X, reset=reset)
+        rows = self._read_rows(X, reset=reset)
         labels = read_labels(y, rows.size, several=self._takes_several_labels)
         weights = read_weights(sample_weight, rows.size)
         if reset:
@@ -178,7 +187,7 @@ class Classifier(ClassifierMixin, Estimator):
         return self._read(X, y, sample_weight, reset=fresh, classes=classes)
 
     def _read_validation(self, X: Any, y: Any, sample_weight: Any) -> Sample:
-        rows = read_rows(self, X, reset=False)
+        rows = self._read_rows(X, reset=False)
         labels = read_labels(y, rows.size, several=self._takes_several_labels)
         weights = read_weights(sample_weight, rows.size)
         codes = labels if self._multilabel else self._codes(labels, weights)
@@ -195,7 +204,7 @@ class Classifier(ClassifierMixin, Estimator):
     def _weigh_classes(self, codes: Array, weights: Array | None) -> Array | None:
         if self.class_weight is None:
             return None
-        if self.class_weight == "balanced":
+        if isinstance(self.class_weight, str):
             totals = np.bincount(codes, weights, len(self.classes_))
             return np.asarray(totals.sum() / np.count_nonzero(totals) / np.where(totals, totals, 1))
         factors = compute_class_weight(self.class_weight, classes=self.classes_, y=self.classes_)

@@ -1,9 +1,13 @@
 """A fitted model as plain arithmetic, for whatever must run it without our kernels."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from downslope._data.scaling import Scaler
 from downslope._memory import Array
+
+if TYPE_CHECKING:
+    from downslope._data.schema import Schema
+    from downslope.tree._trees import Trees
 
 
 class Formula(NamedTuple):
@@ -17,3 +21,12 @@ class Formula(NamedTuple):
     inputs: Scaler | None = None
     outputs: Scaler | None = None
     is_flat: bool = True  # whether numbers come as (rows,)
+
+
+class TreeFormula(NamedTuple):
+    """Add to `start` the values of the leaves that a row reaches, and link."""
+
+    trees: "Trees"  # which take turns at the outputs, if their values are narrower than `start`
+    schema: "Schema"
+    start: Array
+    link: str  # as above, or "shares" if the sums are probabilities already

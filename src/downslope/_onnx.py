@@ -7,13 +7,15 @@ from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from downslope import __version__
-from downslope._formula import Formula
+from downslope._formula import Formula, TreeFormula
 from downslope._memory import Array
 
 if TYPE_CHECKING:
     import onnx
 
 OPSET, IR_VERSION = 17, 8  # from 2022, so that older runtimes load it
+TREE_OPSETS, TREE_IR_VERSION = {"": 21, "ai.onnx.ml": 5}, 10  # the first with trees in float64
+AT_MOST, MEMBER = 0, 6  # the modes of a tree's node
 OPERATORS = {"relu": "Relu", "sigmoid": "Sigmoid", "logistic": "Sigmoid", "tanh": "Tanh"}
 
 
@@ -40,8 +42,11 @@ class Graph:
 
     def _constant(self, value: Any) -> str:
         name = f"constant_{len(self._constants)}"
-        self._constants.append(self._onnx.numpy_helper.from_array(np.asarray(value), name))
+        self._constants.append(self.tensor(value, name))
         return name
+
+    def tensor(self, value: Any, name: str | None = None) -> Any:
+        return self._onnx.numpy_helper.from_array(np.asarray(value), name)
 
     def _type(self, dtype: Any) -> int:
         return int(self._onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
@@ -59,10 +64,12 @@ class Graph:
     def model(self, name: str, features: int) -> "onnx.ModelProto":
         helper = self._onnx.helper
         rows = helper.make_tensor_value_info("X", self._type(np.float32), ["rows", features])
+        has_trees = any(node.domain for node in self._nodes)
+        opsets, version = (TREE_OPSETS, TREE_IR_VERSION) if has_trees else ({"": OPSET}, IR_VERSION)
         return helper.make_model(
             helper.make_graph(self._nodes, name, [rows], self._outputs, self._constants),
-            opset_imports=[helper.make_opsetid("", OPSET)],
-            ir_version=IR_VERSION,
+            opset_imports=[helper.make_opsetid(*opset) for opset in opsets.items()],
+            ir_version=version,
             producer_name="downslope",
             producer_version=__version__,
         )
@@ -75,10 +82,14 @@ def to_onnx(model: Any) -> "onnx.ModelProto":
     it has no probabilities. Numbers come out in float64.
     """
     if not hasattr(model, "_formula"):
-        raise TypeError(f"to_onnx takes downslope's linear models and MLPs, not {model!r}.")
+        raise TypeError(f"to_onnx takes downslope's own models, not {model!r}.")
     check_is_fitted(model)
     formula, graph = model._formula(), Graph()
-    raw, width = _raw_predictions(graph, formula), len(formula.layers[-1][1])
+    if isinstance(formula, TreeFormula):
+        raw, width = _tree_sums(graph, formula), len(formula.start)
+        formula = Formula([], formula.link, is_flat=width == 1)
+    else:
+        raw, width = _raw_predictions(graph, formula), len(formula.layers[-1][1])
     if is_classifier(model):
         _add_labels(graph, raw, width, formula.link, model.classes_)
     else:
@@ -99,6 +110,52 @@ def _raw_predictions(graph: Graph, formula: Formula) -> str:
             values = graph(OPERATORS[formula.activation], values)
         values = graph("Gemm", values, weights, biases)
     return graph.cast(values, np.float64)
+
+
+def _tree_sums(graph: Graph, formula: TreeFormula) -> str:
+    """ONNX gives a leaf one number. Where ours have several, that is the leaf's row in a table."""
+    trees, outputs = formula.trees, len(formula.start)
+    tree_of = np.arange(len(trees)).repeat(trees.sizes)
+    is_leaf, roots = trees.children == 0, trees.roots[:-1]
+    is_node = ~is_leaf
+    is_node[roots] = True  # a lone leaf is both sides of a node
+    nodes = np.flatnonzero(is_node)
+    numbers = np.where(is_leaf, np.cumsum(is_leaf), np.cumsum(is_node)) - 1
+    yes = roots[tree_of[nodes]] + trees.children[nodes]
+    no, missing_yes = yes + ~is_leaf[nodes], trees.missing_left[nodes]
+    modes, members = np.full(len(nodes), AT_MOST, np.uint8), []
+    for i in np.flatnonzero(formula.schema.categorical[trees.columns[nodes]] & ~is_leaf[nodes]):
+        # The levels that part from the missing cells, so that an unseen one goes with those.
+        names = formula.schema.levels[trees.columns[nodes[i]]]
+        cells = range(len(names)) if any(type(name) is str for name in names) else names
+        apart = trees.levels_sent_right(nodes[i])[: len(names)] == missing_yes[i]
+        members += [*np.array(cells, np.float32)[apart], np.nan]
+        yes[i], no[i] = (no[i], yes[i]) if missing_yes[i] else (yes[i], no[i])
+        modes[i], missing_yes[i] = MEMBER, False
+    is_direct, values = trees.values.shape[1] == 1, trees.values[is_leaf]
+    targets = outputs if is_direct else len(trees)
+    found = graph(
+        "TreeEnsemble",
+        graph.cast("X", np.float64),
+        domain="ai.onnx.ml",
+        n_targets=targets,
+        tree_roots=(np.cumsum(is_node)[roots] - 1).tolist(),
+        nodes_featureids=trees.columns[nodes].tolist(),
+        nodes_modes=graph.tensor(modes),
+        nodes_splits=graph.tensor(trees.thresholds[nodes]),
+        nodes_truenodeids=numbers[yes].tolist(),
+        nodes_trueleafs=(1 * is_leaf[yes]).tolist(),
+        nodes_falsenodeids=numbers[no].tolist(),
+        nodes_falseleafs=(1 * is_leaf[no]).tolist(),
+        nodes_missing_value_tracks_true=(1 * missing_yes).tolist(),
+        leaf_targetids=(tree_of[is_leaf] % targets).tolist(),
+        leaf_weights=graph.tensor(values[:, 0] if is_direct else 1.0 * numbers[is_leaf]),
+        membership_values=graph.tensor(np.array(members, float)) if members else None,
+    )
+    if not is_direct:
+        by_tree = graph("Gather", values, graph.cast(found, np.int64))
+        found = graph("ReduceSum", by_tree, np.array([1], np.int64), keepdims=0)
+    return graph("Add", found, formula.start)
 
 
 def _add_numbers(graph: Graph, values: str, width: int, formula: Formula) -> None:
@@ -123,6 +180,9 @@ def _add_labels(graph: Graph, raw: str, width: int, link: str, classes: Array) -
     graph.output("labels", graph("Gather", labels, choices), labels.dtype)
     if link == "margin":
         graph.output("scores", raw, np.float64, width)
+        return
+    if link == "shares":
+        graph.output("probabilities", raw, np.float64, width)
         return
     if link == "one_vs_rest":  # each log sigmoid, as min(z, 0) - log(1 + exp(-|z|))
         small = graph("Exp", graph("Neg", graph("Abs", raw)))

@@ -1,5 +1,6 @@
 """Pictures of a fit. Each draws on `ax`, or else on a new figure, and returns the axes."""
 
+import textwrap
 import warnings
 from collections.abc import Mapping
 from typing import Any
@@ -10,6 +11,7 @@ from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
 from downslope._memory import Array
+from downslope.tree._text import Wording
 
 try:
     from matplotlib import pyplot
@@ -17,14 +19,15 @@ try:
 except ImportError as error:
     raise ImportError("downslope.plot needs Matplotlib: install the extra 'plot'.") from error
 
-__all__ = ["components", "descent_path", "loss_curves"]
+__all__ = ["components", "descent_path", "loss_curves", "tree"]
 
 GRID, CONTOURS, MARKED_STEPS = 60, 12, 60
 NAMED_UNITS, CURVE_POINTS = 8, 400
+BOX_LETTERS, BOX_INCHES, LEVEL_INCHES = 22, 1.4, 1.2
 
 
-def _axes(ax: Axes | None) -> Axes:
-    return pyplot.subplots(layout="constrained")[1] if ax is None else ax
+def _axes(ax: Axes | None, size: tuple[float, float] | None = None) -> Axes:
+    return pyplot.subplots(layout="constrained", figsize=size)[1] if ax is None else ax
 
 
 def _literal(text: object) -> str:
@@ -153,4 +156,53 @@ def components(model: Any, X: Any, y: Any = None, *, ax: Axes | None = None) -> 
     ax.set(xlabel=_input_name(model), ylabel="log y" if is_log else "y")
     ax.set_title("A curve built from the rise and fall of each unit")
     ax.legend(fontsize="small")
+    return ax
+
+
+def tree(
+    model: Any,
+    *,
+    tree: int = 0,
+    max_depth: int = 3,
+    feature_names: Any = None,
+    class_names: Any = None,
+    decimals: int = 2,
+    ax: Axes | None = None,
+) -> Axes:
+    """The top of a tree. A row goes left if it passes a box's test.
+
+    `tree` picks one from a forest or a boosted model.
+    """
+    wording = Wording(model, tree, feature_names, class_names, decimals)
+    children, places, ends = wording.tree.children, {}, []
+
+    def place(node: int, depth: int) -> float:
+        if children[node] and depth < max_depth:
+            x = (place(children[node], depth + 1) + place(children[node] + 1, depth + 1)) / 2
+        else:
+            x = len(ends)
+            ends.append(node)
+        places[node] = x, -depth
+        return x
+
+    place(0, 0)
+    levels = 1 - min(y for _, y in places.values())
+    ax = _axes(ax, (max(4, BOX_INCHES * len(ends)), max(2, LEVEL_INCHES * levels)))
+    for node, (x, y) in places.items():
+        lines = [f"{wording.tree.counts[node]:,} rows", wording.answer(node)]
+        if node not in ends:
+            lines.insert(0, wording.sides(node)[0])
+            for side, word in enumerate(("yes", "no")):
+                below = places[children[node] + side]
+                ax.plot(*zip((x, y), below, strict=True), color="0.6", linewidth=1)
+                spot = (x + below[0]) / 2, y - 0.5
+                ax.text(*spot, word, ha="center", va="center", fontsize=7, backgroundcolor="white")
+        elif children[node]:
+            lines.append("(further splits)")
+        text = "\n".join(textwrap.fill(line, BOX_LETTERS, max_lines=3) for line in lines)
+        colour = "0.95" if children[node] else "lightsteelblue"
+        box = {"boxstyle": "round", "facecolor": colour, "edgecolor": "0.4"}
+        ax.text(x, y, _literal(text), ha="center", va="center", fontsize=8, bbox=box, zorder=4)
+    ax.set(xlim=(-0.5, len(ends) - 0.5), ylim=(0.5 - levels, 0.5))
+    ax.set_axis_off()
     return ax

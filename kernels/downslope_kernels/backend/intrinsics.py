@@ -212,6 +212,20 @@ def _load_first(wide: Vector, pointer: Pointer) -> tuple[Any, Emit]:
     return _typed(wide(pointer, types.intp, types.intp), emit)
 
 
+def _load_bits(build: ir.IRBuilder, words: ir.Value, offset: ir.Value, *field: ir.Value) -> Any:
+    """The field goes into the mantissa of 2**52, since AVX2 cannot convert 64-bit integers."""
+    count = LINE_BYTES // 8
+    integers, doubles = ir.VectorType(I64, count), ir.VectorType(ir.DoubleType(), count)
+    size = build.shl(I64(1), field[1])
+    zero = build.or_(build.lshr(size, I64(1)), I64(0x433 << 52))
+    shift, mask, zero = (
+        _broadcast(build, x, count) for x in (field[0], build.sub(size, I64(1)), zero)
+    )
+    x = build.lshr(build.load(_address(build, words, offset, integers), align=8), shift)
+    x = build.xor(build.and_(x, mask), zero)
+    return cgutils.pack_array(build, [build.fsub(*(build.bitcast(v, doubles) for v in (x, zero)))])
+
+
 def _transpose(line: Vector) -> Emit:
     """Transpose a square by interleaving its upper and lower rows, again and again."""
     n = line.count
@@ -287,6 +301,10 @@ def primitives(real: types.Float, features: str) -> dict[str, Any]:
         "load": lambda _, p, i: _typed(line(floats, index), _load(line)),
         "load_like": lambda _, x, p, i: _typed(x(x, Pointer(x.dtype), index), _load(x)),
         "load_first": lambda _, p, i, count: _load_first(wide, p),
+        "load_bits": lambda _, p, i, shift, bits: _typed(
+            line(ints, index, index, index), _load_bits
+        ),
+        "count_ones": lambda _, x: _typed(index(index), ir.IRBuilder.ctpop),
         "store": lambda _, p, i, x: _typed(none(Pointer(x.dtype), index, x), _store),
         "transpose_square": lambda _, a, b, c, d: _typed(
             none(floats, index, floats, index), _transpose(line)
@@ -313,6 +331,7 @@ def primitives(real: types.Float, features: str) -> dict[str, Any]:
         "as_singles": _cast(types.float32),
         "as_doubles": _cast(types.float64),
         "as_ints": _cast(types.int64),
+        "as_shorts": _cast(types.uint16),
         "as_bytes": _cast(types.uint8),
         "prange": prange,
         "DOUBLE": real == types.float64,

@@ -111,6 +111,7 @@ def _numba_type(annotation: Any, precision: str) -> types.Type:
         dialect.Doubles: types.float64,
         dialect.Ints: types.int64,
         dialect.Int32s: types.int32,
+        dialect.Shorts: types.uint16,
         dialect.Bytes: types.uint8,
     }
     return SCALARS.get(annotation) or Pointer(elements[annotation])

@@ -134,6 +134,19 @@ INLINE Line exponent(Line x) {
   return x - unit;
 }
 
+// The field goes into the mantissa of 2**52, since AVX2 cannot convert 64-bit integers.
+INLINE Vector<double, 8> load_bits(int64_t *words, int64_t offset, int64_t shift, int64_t bits) {
+  typedef Packed<uint64_t, REGISTER_BYTES> Words;
+  uint64_t size = 1ULL << bits;
+  Words::Value zero = (size >> 1 | 0x433ULL << 52) + Words::Value{};
+  Vector<double, 8> out;
+  EACH(i, out.PARTS) {
+    Words::Value field = ((Words::Stored *)(words + offset))[i] >> shift & (size - 1);
+    out.part[i] = (Register<double>)(field ^ zero) - (Register<double>)zero;
+  }
+  return out;
+}
+
 // Lanes `From` onwards of a, followed by b.
 template <int From, class V, size_t... J> INLINE auto slice(V a, V b, std::index_sequence<J...>) {
   return __builtin_shufflevector(a, b, (From + J)...);
@@ -223,6 +236,8 @@ INLINE double *null_doubles() { return nullptr; }
 INLINE float *as_singles(void *pointer) { return (float *)pointer; }
 INLINE double *as_doubles(void *pointer) { return (double *)pointer; }
 INLINE int64_t *as_ints(void *pointer) { return (int64_t *)pointer; }
+INLINE uint16_t *as_shorts(void *pointer) { return (uint16_t *)pointer; }
+INLINE int64_t count_ones(int64_t word) { return __builtin_popcountll(word); }
 INLINE uint8_t *as_bytes(void *pointer) { return (uint8_t *)pointer; }
 #define prefetch(pointer, offset) __builtin_prefetch((pointer) + (offset), 0, 3)
 #define prefetch_to_write(pointer, offset) __builtin_prefetch((pointer) + (offset), 1, 3)

@@ -13,6 +13,7 @@ FAMILIES = {
     "common": ["float64"],
     "linear": ["float64"],
     "network": ["float32", "float64"],
+    "tree": ["float64"],
 }
 
 MODERN = ["-mfma", "-mprfchw"]  # an AVX2 CPU that lacks the second ignores its instruction

@@ -21,7 +21,7 @@ HEADER = """\
 # cython: language_level=3, cdivision=True, cpow=True, auto_pickle=False, binding=False
 from cython.parallel cimport prange
 from libc.math cimport cos, sqrt
-from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t
 
 cdef extern from "Python.h":
     ctypedef struct Py_buffer:
@@ -57,7 +57,8 @@ def code(text: str) -> ast.Name:
 class Translator(ast.NodeTransformer):
     def __init__(self, real: str) -> None:
         pointers = {"Floats": real, "Singles": "float", "Doubles": "double", "Ints": "int64_t"}
-        pointers |= {"Int32s": "int32_t", "Bytes": "uint8_t", "NDArray[Any]": "void"}
+        pointers |= {"Int32s": "int32_t", "Shorts": "uint16_t", "Bytes": "uint8_t"}
+        pointers |= {"NDArray[Any]": "void"}
         self.types = SCALARS | {name: f"{kind}*" for name, kind in pointers.items()}
         self.types |= {name: name for name in [*LANES, "Wide", "Lanes"]}
         self.sources: dict[str, tuple[Path, Any]] = {}  # every top-level name, by definition

@@ -43,9 +43,11 @@ POISSON = 3  # half the deviance, of a mean exp(raw)
 LOGISTIC = 4  # one yes-or-no label for each output
 SOFTMAX = 5  # one target: the number of the class
 HINGE = 6  # labels as for LOGISTIC
+QUANTILE = 7
+GAMMA = 8  # half the deviance, of a mean exp(raw)
 
 # The columns of `Loss.outputs`.
-THRESHOLD = 0  # Huber's
+THRESHOLD = 0  # Huber's, or the quantile
 GAIN = 1  # multiplies the slope
 UNIT = 2  # multiplies the loss
 OUTPUT_FIELDS = 3
@@ -66,10 +68,12 @@ def poisson_cap() -> float:
 @inline
 def exponential_at(kind: int, raw: Line) -> Line:
     """The costly term that a loss shares with its slope, if it has one."""
-    if kind != POISSON and kind != LOGISTIC:
+    if kind != POISSON and kind != LOGISTIC and kind != GAMMA:
         return raw
+    if kind == GAMMA:
+        raw = 0.0 - raw
     capped: Line = where_less(poisson_cap(), raw, poisson_cap(), raw)
-    return exp(capped if kind == POISSON else 0.0 - magnitude(raw))
+    return exp(0.0 - magnitude(raw) if kind == LOGISTIC else capped)
 
 
 @inline
@@ -87,6 +91,10 @@ def loss_at(kind: int, raw: Line, exponential: Line, target: Line, threshold: fl
         return fma(target, log(at_least(target, negligible())) - raw, mean - target)
     if kind == HINGE:
         return at_least(fma(1.0 - 2.0 * target, raw, 1.0), 0.0)
+    if kind == QUANTILE:
+        return error * where_less(error, 0.0, -threshold, 1.0 - threshold)
+    if kind == GAMMA:
+        return fma(target, exponential, raw - log(at_least(target, negligible())) - 1.0)
     # Written from the side on which nothing cancels.
     likely: Line = where_less(raw, 0.0, 0.0, 1.0)
     return fma(likely - target, raw, log_one_plus(exponential))
@@ -104,6 +112,10 @@ def slope_at(kind: int, raw: Line, exponential: Line, target: Line, threshold: f
         return exponential - target
     if kind == HINGE:
         return where_less((2.0 * target - 1.0) * raw, 1.0, 1.0 - 2.0 * target, 0.0)
+    if kind == QUANTILE:
+        return where_less(raw, target, -threshold, where_less(target, raw, 1.0 - threshold, 0.0))
+    if kind == GAMMA:
+        return 1.0 - target * exponential
     unlikely: Line = exponential / (1.0 + exponential)
     return where_less(raw, 0.0, unlikely - target, (1.0 - target) - unlikely)
 

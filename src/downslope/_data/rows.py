@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any, NoReturn
 
 import numpy as np
@@ -69,6 +70,19 @@ class Rows:
         stored = slice(*self.data.indptr[number : number + 2])
         return np.bincount(self.data.indices[stored], self._cells[stored], self.columns)
 
+    def column(self, number: int) -> Array:
+        if not self.is_sparse:
+            return np.ascontiguousarray(self.data[:, number], np.float64)
+        by_column = self._by_column
+        stored = slice(*by_column.indptr[number : number + 2])
+        cells = np.zeros(self.size)
+        cells[by_column.indices[stored]] = by_column.data[stored]
+        return cells
+
+    @cached_property
+    def _by_column(self) -> Any:
+        return self.data.tocsc()
+
     def refuse(self, name: str, otherwise: str) -> NoReturn:
         """Say why a kernel met a number that is not finite."""
         assert_all_finite(self.data, input_name=name)
@@ -91,14 +105,17 @@ def is_unnamed_table(model: Any, X: Any) -> bool:
     )
 
 
-def read_rows(model: Any, X: Any, *, reset: bool) -> Rows:
-    """Check X against the columns that `model` was fitted to, or with `reset` record them."""
+def read_rows(model: Any, X: Any, *, reset: bool, finite: bool = True) -> Rows:
+    """Check X against the columns that `model` was fitted to, or with `reset` record them.
+
+    `finite` applies to sparse cells. Dense ones are never checked here.
+    """
     if is_unnamed_table(model, X) and (reset or X.shape[1] == model.n_features_in_):
         if reset:
             model.n_features_in_ = X.shape[1]
             vars(model).pop("_column_labels", None)
         return Rows(X)
-    _check_column_labels(model, X, reset)
+    check_column_labels(model, X, reset)
     if np.ma.is_masked(X):
         raise ValueError("Input X has masked cells. Fill them in or drop their rows.")
     if sparse.issparse(X):
@@ -110,10 +127,15 @@ def read_rows(model: Any, X: Any, *, reset: bool) -> Rows:
         raise ValueError(
             f"X must hold numbers, not {X.dtype}. Convert it, in units of your choice."
         )
-    return Rows(_canonical(X) if sparse.issparse(X) else np.asarray(X))
+    if not sparse.issparse(X):
+        return Rows(np.asarray(X))
+    X = _canonical(X)
+    if finite:
+        assert_all_finite(X.data, input_name="X")
+    return Rows(X)
 
 
-def _check_column_labels(model: Any, X: Any, reset: bool) -> None:
+def check_column_labels(model: Any, X: Any, reset: bool) -> None:
     """scikit-learn guards the order of columns only if their names are text."""
     labels = np.asarray(getattr(X, "columns", ()))
     numbers = labels.tolist() if labels.dtype.kind in "iuf" else []
@@ -146,5 +168,4 @@ def _canonical(X: Any) -> Any:
     if not X.has_canonical_format:
         X = X.copy()
         X.sum_duplicates()
-    assert_all_finite(X.data, input_name="X")
     return X

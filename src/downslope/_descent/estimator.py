@@ -8,15 +8,15 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import is_classifier
-from sklearn.metrics import get_scorer, get_scorer_names
-from sklearn.utils import check_random_state
+from sklearn.metrics import get_scorer_names
 from sklearn.utils._param_validation import Interval, StrOptions
 
-from downslope._base import AUTO, BELOW_ONE, COUNT, NOT_NEGATIVE, Estimator
+from downslope._base import AUTO, BELOW_ONE, COUNT, NOT_NEGATIVE, seed_from
 from downslope._data.sample import Sample
 from downslope._data.scaling import Moments
 from downslope._descent.plan import JUDGED_EPOCHS, Epoch, Plan, Progress, Recipe
 from downslope._descent.rates import PLANNED
+from downslope._descent.validation import Validated
 from downslope._descent.watch import Watch
 from downslope._memory import Array
 from downslope._saving.fields import Fields
@@ -27,7 +27,7 @@ PATIENT_EPOCHS, PATIENT_STEPS = 10, 200
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class DescentEstimator(Estimator):
+class DescentEstimator(Validated):
     batch_size: int | str = "auto"
     learning_rate: str = "auto"
     power_t: float = 0.5
@@ -66,10 +66,7 @@ class DescentEstimator(Estimator):
             self.loss_curve_: list[float] = []
             self.validation_loss_curve_: list[float] | None = None
             self.validation_scores_: list[float] | None = None
-            seed = self.random_state
-            if not isinstance(seed, numbers.Integral):
-                seed = check_random_state(seed).randint(2**32, dtype=np.int64)
-            self._progress: Progress = Progress(int(seed))
+            self._progress: Progress = Progress(seed_from(self.random_state))
             return self._progress
         # A new fit may bring other data, whose loss cannot be compared with the old.
         return self._progress if partial else replace(self._progress, lowest=math.inf, stale=0)
@@ -87,45 +84,11 @@ class DescentEstimator(Estimator):
     def _hold_out(
         self, sample: Sample, given: tuple[Any, Any, Any], seed: int, by_default: bool
     ) -> tuple[Sample, Sample | None]:
-        """The training and validation rows. `given` is (X_val, y_val, sample_weight_val)."""
-        if any(part is not None for part in given):
-            if given[0] is None or given[1] is None:
-                raise ValueError("X_val and y_val must be given together.")
-            validation = self._read_validation(*given)
-            validation.input_moments()  # refuses NaN now, and not after the first epoch
-            if validation.targets.shape[1] != sample.targets.shape[1]:
-                raise ValueError("y_val must have as many columns as y.")
-            return sample, validation
-        automatic = self.early_stopping == "auto"
         wanted = (by_default and sample.size >= HOLDOUT_ROWS) or self.scoring is not None
-        if not (wanted if automatic else self.early_stopping):
-            return sample, None
-        held = self._draw_holdout(sample, seed)
-        if held.sum() > 1:
-            return sample.only(np.flatnonzero(~held)), sample.only(np.flatnonzero(held))
-        if automatic:
-            return sample, None
-        raise ValueError(
-            f"The validation set is too small: validation_fraction={self.validation_fraction} of "
-            f"{sample.size} rows. Raise it, pass X_val, or set early_stopping=False."
-        )
-
-    def _draw_holdout(self, sample: Sample, seed: int) -> Any:
-        """A mask that takes the same share of each class, and never a class's only row."""
-        order = np.random.default_rng([seed, 1]).permutation(sample.size)
-        keep = order[:1]
-        if is_classifier(self) and sample.targets.shape[1] == 1:
-            labels = sample.pick(sample.targets)[order, 0]
-            by_class = np.argsort(
-                labels.astype(np.min_scalar_type(len(self.classes_))), kind="stable"
-            )
-            order = order[by_class]
-            keep = order[np.flatnonzero(np.diff(labels[by_class], prepend=-1))]
-        held = np.zeros(sample.size, bool)
-        count = math.ceil(self.validation_fraction * sample.size)
-        held[order[((np.arange(count) + 0.5) * (sample.size / max(count, 1))).astype(int)]] = True
-        held[keep] = False
-        return held
+        sample, validation = self._split_off(sample, given, seed, wanted)
+        if validation is not None and given[0] is not None:
+            validation.input_moments()  # refuses NaN now, and not after the first epoch
+        return sample, validation
 
     def _batch(self, rows: int, usual: int) -> int:
         size = {"auto": usual, "full": rows}.get(self.batch_size, self.batch_size)  # type: ignore[arg-type]
@@ -173,33 +136,9 @@ class DescentEstimator(Estimator):
             stops_early=validation is not None and bool(self.early_stopping),
             warns=not (partial or self.tol is None or (self.warm_start and budget < JUDGED_EPOCHS)),
             verbose=bool(self.verbose) and not partial,
-            scorer=None if self.scoring is None else self._scorer(validation),
+            scorer=None if self.scoring is None else self._scorer(self.scoring, validation),
             callback=None if self.callback is None else self._tell_callback,
         )
-
-    def _scorer(self, validation: Sample | None) -> Callable[[], float]:
-        if validation is None:
-            raise ValueError("scoring needs validation rows: allow early_stopping, or pass X_val.")
-        scorer = get_scorer(self.scoring)
-        X, y = validation.pick(validation.rows.data), validation.pick(validation.targets)
-        if y.shape[1] == 1:
-            y = self.classes_[y[:, 0].astype(int)] if is_classifier(self) else y[:, 0]
-        weights = validation.weights
-        extra = {} if weights is None else {"sample_weight": validation.pick(weights)}
-
-        def score() -> float:
-            twin = self._as_it_stands()
-            twin.__dict__.pop("feature_names_in_", None)  # the rows were checked, and lost theirs
-            return float(scorer(twin, X, y, **extra))
-
-        return score
-
-    def _tell_callback(self, epoch: Epoch) -> bool | None:
-        return self.callback and self.callback(self._as_it_stands(), epoch)
-
-    def _as_it_stands(self) -> Any:
-        """A fitted copy that holds the parameters of this moment in the descent."""
-        raise NotImplementedError
 
     def _recipe(self, rows: int) -> Recipe:
         raise NotImplementedError

@@ -17,22 +17,28 @@ class Epoch(NamedTuple):
     validation_score: float | None
 
 
-@dataclass(frozen=True)
-class Plan:
+@dataclass(frozen=True, kw_only=True)
+class Vigil:
+    """What is watched, and for how long."""
+
     epochs: int
+    tol: float
+    patience: float  # epochs without improvement that are borne
+    stops_early: bool  # whether validation decides when to stop and which epoch to keep
+    verbose: bool
+    scorer: Callable[[], float] | None
+    callback: Callable[[Epoch], bool | None] | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan(Vigil):
     policy: str  # how the rate moves: the `learning_rate` parameter, with "auto" resolved
     rate: float
     power: float  # for "invscaling"
     warm_up: int  # steps
     step_name: str | None  # the parameter by which the user gave the rate; None if we chose it
-    tol: float
-    patience: float  # epochs without improvement that are borne
     cools_down: bool  # whether running out of patience shortens the schedule, or ends it at once
-    stops_early: bool  # whether validation decides when to stop and which epoch to keep
     warns: bool  # whether an unfinished descent is reported
-    verbose: bool
-    scorer: Callable[[], float] | None
-    callback: Callable[[Epoch], bool | None] | None
     delay: int = 0  # the steps in a unit of "invscaling"'s time; 0 to count rows, once an epoch
 
 

@@ -3,9 +3,10 @@
 import contextlib
 import math
 from collections.abc import Callable, Iterator
+from typing import Protocol
 
-from downslope._descent.learner import Learner
-from downslope._descent.plan import Epoch, Plan, Progress
+from downslope._descent.plan import Epoch, Progress, Vigil
+from downslope._memory import Array
 
 MAX_ITER = "max_iter"
 SMALL_GRADIENT = "small_gradient"
@@ -15,7 +16,9 @@ CALLBACK = "callback"
 
 
 @contextlib.contextmanager
-def progress_bar(verbose: bool, epochs: int | None) -> Iterator[Callable[..., None]]:
+def progress_bar(
+    verbose: bool, epochs: int | None, unit: str = "epoch"
+) -> Iterator[Callable[..., None]]:
     """Gives a function to call after each epoch, with its loss and perhaps its validation loss."""
     if not verbose:
         yield lambda *losses: None
@@ -27,14 +30,26 @@ def progress_bar(verbose: bool, epochs: int | None) -> Iterator[Callable[..., No
         bar.set_postfix({name: f"{x:.4g}" for name, x in named if x is not None}, refresh=False)
         bar.update()
 
-    with tqdm(total=epochs, unit="epoch") as bar:
+    with tqdm(total=epochs, unit=unit) as bar:
         yield show
+
+
+class Watched(Protocol):
+    @property
+    def theta(self) -> Array:
+        """What is put back as it was in the best epoch."""
+
+    @property
+    def unit(self) -> float:
+        """The loss that `tol` is a share of."""
+
+    def validate(self) -> tuple[float, float] | None: ...
 
 
 class Watch:
     """Use it in a `with` block, which holds the progress bar and restores the best epoch."""
 
-    def __init__(self, learner: Learner, plan: Plan, progress: Progress) -> None:
+    def __init__(self, learner: Watched, plan: Vigil, progress: Progress) -> None:
         self._learner, self._plan, self.progress = learner, plan, progress
         self.epochs: list[Epoch] = []
         self.best: Epoch | None = None

@@ -1,0 +1,1 @@
+"""Growing trees from histograms, and walking rows down them."""

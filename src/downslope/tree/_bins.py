@@ -1,0 +1,96 @@
+"""Columns as the numbers of their bins, and the thresholds that lie between bins."""
+
+import numpy as np
+
+from downslope._data.sample import Sample
+from downslope._memory import Array, require_memory
+from downslope._threads import in_threads
+from downslope_kernels.backend import run, threads_for
+from downslope_kernels.tree.binning import BATCH, cut_bins, encode_column
+from downslope_kernels.tree.levels import MOST_CODES
+from downslope_kernels.tree.nodes import Codes
+from downslope_kernels.tree.prediction import LARGEST
+
+MOST_ROWS = 250_000_000  # with more, a histogram's word has too few bits left for its sum
+FLOPS_PER_CELL, FLOPS_PER_COLUMN = 2000, 400_000  # sorting, and threads' fights for Python's lock
+
+
+class Bins:
+    """The codes of a sample's rows, followed by those of the `extra` rows, which shape no bin."""
+
+    def __init__(
+        self, sample: Sample, categorical: Array, most: int, extra: Sample | None = None
+    ) -> None:
+        self._sample, self._extra, self._most = sample, extra, most
+        self.categorical, columns = categorical, sample.rows.columns
+        rows = sample.size + (extra.size if extra else 0)
+        if rows > MOST_ROWS:
+            raise ValueError(f"X has {rows:,} rows, and trees take up to {MOST_ROWS:,}.")
+        require_memory(columns * (2 * rows + 8 * MOST_CODES), "Binning X")
+        self.cells = np.empty((columns, rows), np.uint8 if most < MOST_CODES else np.uint16)
+        self.counts = np.zeros(columns, np.int64)  # of each column's codes
+        # The threshold after each code. Those of more bins would take more memory than the codes.
+        self.edges = np.full((columns, MOST_CODES * (most < MOST_CODES)), np.inf)
+        self._threads = threads_for(columns * max(0, rows * FLOPS_PER_CELL - FLOPS_PER_COLUMN * 20))
+        in_threads(self._encode, range(columns), self._threads)
+
+    @property
+    def codes(self) -> Codes:
+        columns, rows = self.cells.shape
+        return Codes(self.cells, self.cells.itemsize, rows, columns, self.categorical)
+
+    def _extents(self, values: Array) -> Array:
+        """Each bin's least and greatest value."""
+        ordered = np.sort(values)
+        size = int(ordered.searchsorted(np.nan))
+        if size and (ordered[0] == -np.inf or ordered[size - 1] == np.inf):
+            ordered = ordered.clip(-LARGEST, LARGEST)
+        extents = np.empty((min(size, self._most), 2))
+        return extents[: run(cut_bins, "float64", extents, ordered, size, self._most, 1)]
+
+    def _encode(self, j: int) -> None:
+        sample, extra = self._sample, self._extra
+        whole = sample.rows.column(j)
+        values = sample.pick(whole)
+        if self.categorical[j]:
+            between = np.arange(0.5, np.fmax.reduce(whole, initial=0))
+        else:
+            extents = self._extents(values)
+            between = _midpoints(extents[:-1, 1], extents[1:, 0])
+        if extra is not None:
+            others = extra.pick(whole if extra.rows is sample.rows else extra.rows.column(j))
+            values = np.concatenate([values, others])
+            between = np.arange(0.5, MOST_CODES - 2) if self.categorical[j] else between
+        edges = np.full(1 << len(between).bit_length(), np.inf)
+        edges[: len(between)] = between
+        codes, scratch = self.cells[j], np.empty(BATCH, np.int64)
+        found = values, len(values), edges, len(edges), scratch
+        run(encode_column, "float64", codes, codes.itemsize, *found, 1)
+        self.counts[j] = int(codes[: sample.size].max()) + 1
+        if self.edges.size:
+            self.edges[j, 1 : len(between) + 1] = between
+
+    def thresholds(self, columns: Array, lows: Array, highs: Array) -> Array:
+        """Halfway from each low code to its high one, or infinity if that is 0."""
+        found = np.full(len(columns), np.inf)
+        cuts = np.flatnonzero((highs > 0) & ~self.categorical[columns])
+        keys = columns[cuts].astype(np.min_scalar_type(len(self.categorical)))
+        cuts = cuts[keys.argsort(kind="stable")]
+
+        def place(some: Array) -> None:
+            extents = self._extents(self._sample.pick(self._sample.rows.column(columns[some[0]])))
+            low, high = extents[lows[some] - 1, 1], extents[highs[some] - 1, 0]
+            middle = _midpoints(low, high)
+            # A value of some other row may lie just there. Rounding must not pick its side.
+            near = extents[extents[:, 1].searchsorted(middle), 1]
+            found[some] = np.where(near - middle < 1e-7 * (high - middle), near, middle)
+
+        if len(cuts):
+            starts = np.flatnonzero(np.diff(columns[cuts])) + 1
+            in_threads(place, np.split(cuts, starts), self._threads)
+        return found
+
+
+def _midpoints(low: Array, high: Array) -> Array:
+    middle = low / 2 + high / 2
+    return np.where((low <= middle) & (middle < high), middle, low)

@@ -1,0 +1,109 @@
+"""Fitted trees in the form that the prediction kernel reads."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from downslope._data.rows import Rows
+from downslope._memory import Array, aligned_zeros, empty_result, require_memory
+from downslope_kernels.backend import run, threads_for
+from downslope_kernels.common.matrix import Span
+from downslope_kernels.tree.prediction import (
+    LARGEST,
+    MOST_SWEPT,
+    STRIP,
+    Errand,
+    Paths,
+    Sweeps,
+    consult,
+)
+
+if TYPE_CHECKING:
+    from downslope.tree._trees import Trees
+
+NO_SWEEPS = Sweeps(None, None, None, None, 0)
+SWEPT_ROWS, MOST_INPUTS = 12, 2**14
+BLOCK_BYTES = 2**19  # of the rows that walk together, which stay in cache from tree to tree
+CALL_VISITS = 2**24  # of a row to a tree; Ctrl-C waits for a call to end
+FLOPS_PER_VISIT = 500
+
+
+class Walker:
+    def __init__(self, trees: "Trees") -> None:
+        self._trees = trees
+        self._places = np.arange(len(trees.children)) - trees.roots[:-1].repeat(trees.sizes)
+        self._nodes = np.empty((len(trees.children), 2))
+        self._nodes[:, 0] = trees.thresholds
+        lefts = np.where(trees.children > 0, trees.children, self._places)
+        links = lefts << 32 | trees.columns.astype(np.int64) << 1 | ~trees.missing_left
+        self._nodes.view(np.int64)[:, 1] = links
+        self._levels = trees.levels if trees.levels.any() else None
+        self._all = Span(0, len(trees))
+
+    def sums(self, rows: Rows, start: Array, most_threads: int | None) -> Array:
+        """`start`, which has an entry for each output, plus what all the trees predict."""
+        sums = empty_result(rows.size, len(start))
+        sums[:] = start
+        self.add(sums, rows, self._all, most_threads)
+        return sums
+
+    def add(self, sums: Array, rows: Rows, trees: Span, most_threads: int | None) -> None:
+        for where, plain in rows.chunks():
+            self._run(Errand(sums[where], None, *trees), sums.shape[1], plain, most_threads)
+
+    def leaves(self, rows: Rows, trees: Span, most_threads: int | None) -> Array:
+        require_memory(8 * rows.size * trees.size, "The leaves for X")
+        leaves = np.empty((rows.size, trees.size), np.int64)
+        for where, plain in rows.chunks():
+            self._run(Errand(None, leaves[where], *trees), 1, plain, most_threads)
+        return leaves
+
+    def _run(self, errand: Errand, outputs: int, rows: Rows, most_threads: int | None) -> None:
+        trees = self._trees
+        width = trees.values.shape[1]
+        paths = Paths(trees.roots, self._nodes, self._levels, trees.values, width, outputs)
+        threads = threads_for(rows.size * errand.trees * FLOPS_PER_VISIT)
+        threads = min(threads, most_threads or threads)
+        sweeps, results, room, block = NO_SWEEPS, None, 0, 1
+        if rows.size >= SWEPT_ROWS and errand.sums is not None and not rows.is_sparse:
+            sweeps = self._sweeps
+        if 0 < sweeps.inputs <= 8 * errand.trees:  # or reading them would be most of the work
+            room = (MOST_SWEPT + sweeps.inputs + 2 * STRIP) * STRIP
+            results = aligned_zeros(threads * room, "float64")
+        else:
+            block = min(rows.size, max(256, BLOCK_BYTES * rows.size // (8 * rows.cells + 1)), 2**14)
+        places, table = np.empty(2 * block * threads, np.int32), rows.table(None)  # type: ignore[arg-type]
+        step = max(CALL_VISITS // errand.trees, threads * max(block, STRIP))
+        for first in range(0, rows.size, step):
+            some = first, min(first + step, rows.size)
+            scratch = places, block, results, room
+            run(consult, "float64", errand, paths, sweeps, table, *some, *scratch, threads)
+
+    @cached_property
+    def _sweeps(self) -> Sweeps:
+        trees, places = self._trees, self._places
+        if trees.sizes.max() > MOST_SWEPT or trees.values.shape[1] > 1 or self._levels is not None:
+            return NO_SWEEPS
+        is_split = trees.children > 0
+        steps = np.flatnonzero(is_split | (places == 0))  # a lone leaf is both sides of a step
+        keys, inputs = np.unique(
+            2 * trees.columns[steps].astype(np.int64) + trees.missing_left[steps],
+            return_inverse=True,
+        )
+        if len(keys) > MOST_INPUTS:
+            return NO_SWEEPS
+        left = steps - places[steps] + trees.children[steps]
+        right = left + is_split[steps]
+        starts = np.searchsorted(steps, trees.roots)
+        # Each step has the row of its place among its tree's steps.
+        rows: Any = np.zeros(len(places), np.int64)
+        rows[steps] = 1 + np.arange(len(steps)) - starts[:-1].repeat(np.diff(starts))
+        operands, numbers = rows * is_split, np.where(is_split, 0.0, trees.values[:, 0])
+        table = np.empty((len(steps), 4))
+        table[:, :3] = np.c_[
+            trees.thresholds[steps].clip(max=LARGEST), numbers[left], numbers[right]
+        ]
+        uses = inputs << 48 | operands[left] << 32 | operands[right] << 16 | rows[steps]
+        table.view(np.int64)[:, 3] = uses
+        return Sweeps(starts, table, keys >> 1, np.where(keys & 1, -np.inf, np.inf), len(keys))

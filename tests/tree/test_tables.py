@@ -1,0 +1,128 @@
+"""Text, categories, dates and missing cells, straight from a table."""
+
+import numpy as np
+import onnx
+import onnxruntime
+import pandas as pd
+import polars as pl
+import pytest
+from models import TREES, answers, make, quick
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.base import is_classifier
+
+from downslope import DecisionTreeRegressor, load, save, to_onnx
+from downslope._data import schema
+
+pytestmark = pytest.mark.usefixtures("backend")
+every_tree = pytest.mark.parametrize("kind", TREES)
+FORMS = {
+    "category in another order": lambda X: X.astype({"town": pd.CategoricalDtype([*"zgfedcba"])}),
+    "objects": lambda X: X.astype(object),
+    "nullable": lambda X: X.convert_dtypes(),
+    "Arrow": lambda X: X.convert_dtypes(dtype_backend="pyarrow"),
+    "other units and zone": lambda X: X.assign(
+        day=X.day.dt.as_unit("ms").dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo")
+    ),
+    "Polars": pl.from_pandas,
+    "Polars category and date": lambda X: pl.from_pandas(X).cast(
+        {"town": pl.Categorical, "day": pl.Date}
+    ),
+    "Polars enum": lambda X: pl.from_pandas(X).cast({"town": pl.Enum([*"gfedcbaz"])}),
+}
+
+
+def target_for(kind, y):
+    return np.digitize(y, [2, 5]) if is_classifier(kind()) else y
+
+
+@every_tree
+def test_a_raw_table_is_learnt_and_saved(kind, shop, tmp_path):
+    X, y = shop[0], target_for(kind, shop[1])
+    model = make(kind).fit(X[:700], y[:700])
+    assert model.score(X[700:], y[700:]) > 0.93
+    assert model.is_categorical_.tolist() == [False, True, False, False]
+    assert model.categories_[1].tolist() == [*"abcdefg"]
+    save(model, tmp_path / "model")
+    assert_array_equal(answers(load(tmp_path / "model"), X), answers(model, X))
+
+
+@every_tree
+@pytest.mark.parametrize("form", FORMS)
+def test_forms_of_a_table(kind, form, shop, monkeypatch):
+    X, y = shop[0], target_for(kind, shop[1])
+    model = quick(kind).fit(X, y)
+    expected = answers(model, X)
+    monkeypatch.setattr(schema, "CHUNK_CELLS", 0)
+    monkeypatch.setattr(schema, "CHUNK_ROWS", 400)
+    assert_array_equal(answers(model, FORMS[form](X)), expected)
+    assert_array_equal(answers(quick(kind).fit(FORMS[form](X), y), X), expected)
+
+
+@every_tree
+def test_an_unseen_level_is_missing(kind, shop):
+    X, y = shop[0], target_for(kind, shop[1])
+    model = quick(kind).fit(X, y)
+    expected = answers(model, X.assign(town=None))
+    assert_array_equal(answers(model, X.assign(town="elsewhere")), expected)
+    assert_array_equal(answers(model, X.assign(town=np.nan)), expected)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"town": 3}, "'town'.*levels like 'a'"),
+        ({"size": "big"}, "'size'.*number"),
+        ({"day": 18000}, "'day'.*time"),
+        ({"size": pd.Timestamp("2020")}, "'size'.*number"),
+    ],
+)
+def test_a_column_that_changes_its_kind_is_named(shop, change, cause):
+    with pytest.raises(ValueError, match=cause):
+        DecisionTreeRegressor().fit(*shop).predict(shop[0].assign(**change))
+
+
+@pytest.mark.parametrize("choice", [[1], ["code"], [False, True]])
+def test_numbers_that_are_declared_to_be_levels(choice):
+    X = pd.DataFrame({"x": 0, "code": np.tile([-5, 10**6, 3, 70], 9)})
+    y = X.code.isin([-5, 70])
+    model = DecisionTreeRegressor(max_depth=1, categorical_features=choice).fit(X, y)
+    assert_array_equal(model.predict(X.astype(float)), y)
+    with pytest.raises(ValueError, match="'cod'"):
+        model.set_params(categorical_features=["cod"]).fit(X, y)
+
+
+@every_tree
+def test_missing_cells_that_fit_never_saw_follow_the_crowd(kind):
+    x = np.arange(200.0)[:, None]
+    for cut in 50, 150:
+        model = quick(kind).fit(x, x[:, 0] > cut)
+        assert_array_equal(answers(model, [[np.nan]]), answers(model, [[100.0]]))
+
+
+@every_tree
+def test_every_way_of_predicting_agrees(kind):
+    rng = np.random.default_rng(0)
+    X = rng.choice([0, 0, 1, 2, -1, np.nan, np.inf, -np.inf, 1.7e308], (300, 3))
+    y = target_for(kind, 3.0 * (X[:, 0] > 1) + 3 * np.isnan(X[:, 1]) + (X[:, 2] < -1))
+    model = quick(kind, max_depth=4).fit(X, y)
+    together = answers(model, X)
+    assert_array_equal(np.concatenate([answers(model, row[None]) for row in X]), together)
+    assert_array_equal(answers(model, sparse.csr_array(X)), together)
+    assert_array_equal(answers(quick(kind, max_depth=4).fit(sparse.csr_array(X), y), X), together)
+    assert make(kind, min_samples_leaf=1).fit(X, y).score(X, y) > 0.999
+
+
+@every_tree
+@pytest.mark.parametrize("constant", [False, True])
+def test_onnx_with_categories_and_missing_cells(kind, shop, constant):
+    X, y = shop[0].drop(columns="day"), target_for(kind, shop[1])
+    X["size"] = X["size"].astype("f4")
+    model = quick(kind, min_samples_leaf=900 if constant else 3).fit(X, y)
+    X.loc[:9, "town"] = "elsewhere"
+    places = {name: place for place, name in enumerate([*model.categories_[1], "elsewhere"])}
+    graph = to_onnx(model)
+    onnx.checker.check_model(graph, full_check=True)
+    session = onnxruntime.InferenceSession(graph.SerializeToString())
+    found = session.run(None, {"X": X.assign(town=X.town.map(places)).to_numpy("f4")})
+    assert_allclose(found[-1], answers(model, X), atol=1e-9)
