@@ -152,3 +152,10 @@ def test_a_callback_and_the_bar(capsys):
     assert (model.n_iter_, model.stop_reason_) == (3, "callback")
     assert_array_equal(seen, list(model.staged_predict(X)))
     assert "loss=" in capsys.readouterr().err
+
+
+def test_many_levels_of_noise_do_not_crowd_out_a_signal():
+    levels = np.random.default_rng(0).integers(200, size=(2, 2000, 3))
+    model = Regressor(categorical_features=[4, 5, 6]).fit(np.c_[X, levels[0]], y)
+    error = metrics.mean_squared_error(Y_VAL, model.predict(np.c_[X_VAL, levels[1]]))
+    assert error < 1.02 * metrics.mean_squared_error(Y_VAL, Regressor().fit(X, y).predict(X_VAL))

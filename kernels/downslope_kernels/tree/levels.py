@@ -11,7 +11,6 @@ from downslope_kernels.tree.panels import (
     sum_in,
     weight_in,
 )
-from downslope_kernels.tree.scan import Rules
 
 MOST_CODES = 256
 
@@ -61,20 +60,18 @@ def rank_levels(
     panel: Panel,
     packing: Packing,
     totals: Doubles,
-    rules: Rules,
     lane: int,
     keys: Doubles,
 ) -> int:
-    """Copy one lane into `ranked`, and return the bins that it fills. `keys` has room for twice."""
+    """Copy one lane into `ranked`, and return the bins that it fills. `keys` is two tables long."""
     items: Ints = as_ints(at(keys, MOST_CODES))
     k: int = most_varied_sum(panel, packing, totals, lane)
-    prior: float = rules.level_prior * totals[1] / totals[0]
     items[0] = 0
     size: int = 1
     for b in range(1, ranked.bins):
         cell: Ints = cell_of(panel, packing, b, lane)
         if count_in(cell, packing) > 0:
-            keys[size] = excess(cell, packing, totals, k) / (weight_in(cell, packing) + prior)
+            keys[size] = excess(cell, packing, totals, k) / max(weight_in(cell, packing), 1)
             items[size] = b
             size += 1
     shell_sort(at(keys, 1), at(items, 1), size - 1)

@@ -10,7 +10,6 @@ from downslope_kernels.common.matrix import Span, share
 from downslope_kernels.common.table import Table, cell_at
 from downslope_kernels.dialect import (
     Doubles,
-    Int32s,
     Ints,
     Quad,
     as_doubles,
@@ -23,6 +22,7 @@ from downslope_kernels.dialect import (
     kernel,
     load_like,
     prange,
+    prefetch,
     quad_of,
     store,
     where_less,
@@ -31,6 +31,7 @@ from downslope_kernels.tree.nodes import LEVEL_WORDS, has_bit
 
 LARGEST = 1.7976931348623157e308  # an infinite cell counts as this
 STRIP = 32  # rows in a sweep: a Quad
+NODES_AHEAD = 48  # rows whose nodes are on their way from memory
 MOST_SWEPT = 255  # nodes in a tree
 
 # What a walk must be ready for.
@@ -97,34 +98,37 @@ def read_cell(table: Table, row: int, column: int, cells: int) -> float:
 
 @inline
 def descend(
-    places: Int32s, active: Int32s, paths: Paths, root: int, table: Table, rows: Span, cells: int
+    places: Ints, active: Ints, paths: Paths, root: int, table: Table, rows: Span, cells: int
 ) -> None:
-    """All the rows take one step at a time, so none waits for memory or on a branch."""
+    """All the rows take one step at a time, so none waits for memory or on a branch.
+
+    `active` holds row << 32 | node for those still on their way.
+    """
     nodes: Doubles = at(paths.nodes, 2 * root)
     for r in range(rows.size):
-        places[r] = 0
-        active[r] = r
+        active[r] = r << 32
     size: int = rows.size
     while size > 0:
         kept: int = 0
         for i in range(size):
-            row: int = active[i]
-            node: int = places[row]
+            prefetch(nodes, 2 * (active[i + NODES_AHEAD] & 0xFFFFFFFF))
+            row: int = active[i] >> 32
+            node: int = active[i] & 0xFFFFFFFF
             link: int = as_ints(nodes)[2 * node + 1]
             x: float = read_cell(table, rows.first + row, link >> 1 & 0x7FFFFFFF, cells)
             right: int = int(nodes[2 * node] < x) | (int(x != x) & link)
             if cells == ANY_CELLS and not is_null(paths.levels):
                 code: int = (int(min(x, 254.0) if x >= 0.0 else -1.0) + 1) & 255
                 right |= has_bit(at(paths.levels, (root + node) * LEVEL_WORDS), code)
-            places[row] = (link >> 32) + right
-            active[kept] = row
+            places[row] = node
+            active[kept] = (row << 32) + (link >> 32) + right
             kept += int(link >> 32 != node)
         size = kept
 
 
 @kernel
-def walk(errand: Errand, paths: Paths, table: Table, rows: Span, places: Int32s) -> None:
-    active: Int32s = at(places, rows.size)
+def walk(errand: Errand, paths: Paths, table: Table, rows: Span, places: Ints) -> None:
+    active: Ints = at(places, rows.size)
     for t in range(errand.trees):
         tree: int = errand.first_tree + t
         root: int = paths.roots[tree]
@@ -199,7 +203,7 @@ def run_errand(
     sweeps: Sweeps,
     table: Table,
     mine: Span,
-    places: Int32s,
+    places: Ints,
     block: int,
     results: Doubles,
 ) -> None:
@@ -220,15 +224,15 @@ def consult(
     table: Table,
     first: int,
     last: int,
-    places: Int32s,
+    places: Ints,
     block: int,
     results: Doubles,
     room: int,
     threads: int,
 ) -> None:
-    """Each thread has `room` in `results` to sweep in or, if that is NULL, two blocks of places."""
+    """Each thread has `room` in `results` to sweep in or, if that is NULL, places to walk in."""
     for thread in prange(threads):
         part: Span = share(last - first, STRIP, thread, threads)
         mine: Span = Span(first + part.first, part.size)
-        own: Int32s = at(places, thread * 2 * block)
+        own: Ints = at(places, thread * (2 * block + NODES_AHEAD))
         run_errand(errand, paths, sweeps, table, mine, own, block, at(results, thread * room))

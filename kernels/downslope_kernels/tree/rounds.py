@@ -25,6 +25,7 @@ from downslope_kernels.dialect import (
 )
 from downslope_kernels.tree.nodes import CHILD, NODES, Seating, Tree, node_at, run_of
 
+TOTALS = 3  # the sums of |slopes|, of their squares, and of curvatures
 PIECE = 512  # rows that are summed together, whatever the threads
 
 
@@ -37,7 +38,7 @@ class Derivatives(NamedTuple):
     weights: Doubles  # padded with zeros
     slopes: Doubles  # (outputs, padded rows)
     curvatures: Doubles  # laid out as the slopes; NULL if they are just the weights
-    totals: Doubles  # for each piece: the loss, then each output's |slopes| and curvatures
+    totals: Doubles  # for each piece: the loss, then each output's TOTALS
     tallies: Doubles  # a piece for each thread
 
 
@@ -58,7 +59,7 @@ def differentiate_piece(job: Derivatives, loss: Loss, piece: int, tally: Doubles
     slopes: Matrix = Matrix(at(job.slopes, first), job.outputs, rows, padded(job.rows), 1)
     targets: Matrix = Matrix(at(job.targets, first), 1, rows, 0, 1)
     weights: Doubles = at(job.weights, first)
-    totals: Doubles = at(job.totals, piece * (1 + 2 * slopes.rows))
+    totals: Doubles = at(job.totals, piece * (1 + TOTALS * slopes.rows))
     for j in range(0, slopes.columns, LANES):
         store(tally, j, line_of(0.0))
         for o in range(slopes.rows):
@@ -70,6 +71,7 @@ def differentiate_piece(job: Derivatives, loss: Loss, piece: int, tally: Doubles
     totals[0] = total(losses)
     for o in range(slopes.rows):
         sizes: Line = line_of(0.0)
+        squares: Line = line_of(0.0)
         bends: Line = line_of(0.0)
         for j in range(0, slopes.columns, LANES):
             slope: Line = load(row_at(slopes, o), j)
@@ -79,9 +81,11 @@ def differentiate_piece(job: Derivatives, loss: Loss, piece: int, tally: Doubles
                 bend = where_less(0.0, bend, at_least(curvature, 0.0), 0.0)
                 store(job.curvatures, o * slopes.row_step + first + j, bend)
             sizes += magnitude(slope)
+            squares += slope * slope
             bends += bend
-        totals[1 + 2 * o] = total(sizes)
-        totals[2 + 2 * o] = total(bends)
+        totals[1 + TOTALS * o] = total(sizes)
+        totals[2 + TOTALS * o] = total(squares)
+        totals[3 + TOTALS * o] = total(bends)
 
 
 @entry

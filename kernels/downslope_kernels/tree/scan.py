@@ -41,7 +41,7 @@ class Rules(NamedTuple):
     min_weight: float
     l2: float
     noise: float  # a difference in merit that rounding could make
-    level_prior: float  # the rows of average kind that are added to each level, to rank it
+    level_price: float  # the gain that each level after the second would bring by chance
     categorical: Bytes
     signs: Doubles  # of each column's monotonic constraint; NULL if there is none
 

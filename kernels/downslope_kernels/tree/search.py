@@ -126,7 +126,12 @@ def search_lanes(
     for lane in range(LANES):
         bar: float = tally[BAR * LANES + lane]
         merit: float = max(bar - rules.noise, 0.0) / (1.0 + TIE) if bar >= 0.0 else NO_SPLIT
-        if (chosen >> lane & 1) == 1 and beats(merit, split[MERIT], rules.noise):
+        if (chosen >> lane & 1) == 0:
+            continue
+        if rules.level_price > 0.0 and rules.categorical[panel.columns[lane]]:
+            levels: int = last_filled(panel, packing, panel.bins - 1, lane)
+            merit -= rules.level_price * max(levels - 2, 0) * (totals[1] + 2.0 * rules.l2)
+        if beats(merit, split[MERIT], rules.noise):
             split[MERIT] = merit
             best = lane
     if best >= 0:
@@ -153,7 +158,7 @@ def search(
             continue
         if rules.categorical[panel.columns[lane]]:
             categories |= 1 << lane
-            bins = max(bins, rank_levels(ranked, panel, packing, totals, rules, lane, desk))
+            bins = max(bins, rank_levels(ranked, panel, packing, totals, lane, desk))
         else:
             numbers |= 1 << lane
     if numbers:

@@ -21,14 +21,13 @@ from downslope_kernels.tree.boosted import STATE_CELLS, Boosted, Crew, Slopes, g
 from downslope_kernels.tree.histograms import Histograms, packing_of
 from downslope_kernels.tree.levels import MOST_CODES
 from downslope_kernels.tree.panels import NO_COLUMN, count_bits_for, full_scale
-from downslope_kernels.tree.rounds import advance, draw_rows
+from downslope_kernels.tree.rounds import TOTALS, advance, draw_rows
 from downslope_kernels.tree.scan import VARIANCE, Rules
 from downslope_kernels.tree.search import desk_size
 
 POOL_BYTES, FEWEST_SLOTS, MOST_SLOTS = 2**23, 3, 256
 MIN_CURVATURE = 1e-3  # of a leaf, where a row's is about 1
 LONGEST_STEP = 3.0  # on a log scale; Newton's step is far too long where the loss is nearly flat
-LEVEL_PRIOR = 10.0
 FLOPS_PER_CELL = 20
 
 
@@ -147,7 +146,7 @@ class Booster:
 
     def _add_tree(self, output: int, seed: int) -> None:
         job, recipe, ledger = self._job, self._recipe, self._training
-        size, curvature = ledger.totals[2 * output : 2 * output + 2]
+        size, squares, curvature = ledger.totals[TOTALS * output : TOTALS * (output + 1)]
         least = self._min_curvature
         if self._loss.kind == CUSTOM:
             if curvature == 0 and size > 0 and not self._grown:
@@ -157,8 +156,10 @@ class Booster:
         per_slope = full / max(size, 1e-200)
         per_curvature = full / max(curvature, least) if job.histograms.has_weights else 1.0
         l2 = min(recipe.l2 / self._weight_unit * per_curvature, 1e100)
+        # What one free parameter would gain, were the slopes pure noise.
+        chance = squares * per_slope * per_slope / (max(curvature, least) * per_curvature)
         least, noise = max(1.0, least * per_curvature), full * full * 1e-16
-        limits = min(recipe.size.min_leaf, self._size), least, l2, noise, LEVEL_PRIOR
+        limits = min(recipe.size.min_leaf, self._size), least, l2, noise, chance
         rules = Rules(VARIANCE, *limits, recipe.categorical, recipe.signs)
         slopes = Slopes(ledger.slopes[output], ledger.curvatures[output], per_slope, per_curvature)
         count = run(grow_boosted, "float64", *job, slopes, rules, seed, self._threads)

@@ -12,7 +12,7 @@ from downslope._memory import Array, aligned_zeros, lanes, round_up
 from downslope_kernels.backend import run
 from downslope_kernels.common import losses
 from downslope_kernels.common.losses import Loss
-from downslope_kernels.tree.rounds import PIECE, Derivatives, differentiate
+from downslope_kernels.tree.rounds import PIECE, TOTALS, Derivatives, differentiate
 
 LOG_LINKS = losses.POISSON, losses.GAMMA
 CURVED = *LOG_LINKS, losses.LOGISTIC, losses.SOFTMAX
@@ -122,7 +122,7 @@ class Ledger:
             self.weights,
             self.slopes,
             self.curvatures if is_curved else None,
-            np.zeros((-(-size // PIECE), 1 + 2 * outputs)),
+            np.zeros((-(-size // PIECE), 1 + TOTALS * outputs)),
             aligned_zeros(2 * PIECE * threads, "float64"),
         )
         fields = np.ones((outputs, losses.OUTPUT_FIELDS))
@@ -134,7 +134,7 @@ class Ledger:
         self.update()
 
     def update(self) -> None:
-        """Also set `totals`: each output's summed |slopes| and curvatures, in turn."""
+        """Also set `totals`: the kernel's TOTALS for each output in turn."""
         if self._loss.kind == CUSTOM:
             return self._ask_the_user()
         run(differentiate, "float64", self._job, self._kernel_loss, self._threads)
@@ -150,4 +150,5 @@ class Ledger:
         self.loss += float(change.sum()) / self._weight
         self._before = self.raw.copy()
         self.slopes[:, :size], self.curvatures[:, :size] = slopes, curvatures.clip(0)
-        self.totals = np.c_[np.abs(slopes).sum(1), self.curvatures.sum(1)].ravel().tolist()
+        sums = np.abs(slopes).sum(1), np.square(slopes).sum(1), self.curvatures.sum(1)
+        self.totals = np.column_stack(sums).ravel().tolist()

@@ -12,6 +12,7 @@ from downslope_kernels.common.matrix import Span
 from downslope_kernels.tree.prediction import (
     LARGEST,
     MOST_SWEPT,
+    NODES_AHEAD,
     STRIP,
     Errand,
     Paths,
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 
 NO_SWEEPS = Sweeps(None, None, None, None, 0)
 SWEPT_ROWS, MOST_INPUTS = 12, 2**14
-BLOCK_BYTES = 2**19  # of the rows that walk together, which stay in cache from tree to tree
+BLOCK_BYTES = 2**21  # of the rows that walk together, which stay in cache from tree to tree
 CALL_VISITS = 2**24  # of a row to a tree; Ctrl-C waits for a call to end
 FLOPS_PER_VISIT = 500
 
@@ -72,8 +73,8 @@ class Walker:
             room = (MOST_SWEPT + sweeps.inputs + 2 * STRIP) * STRIP
             results = aligned_zeros(threads * room, "float64")
         else:
-            block = min(rows.size, max(256, BLOCK_BYTES * rows.size // (8 * rows.cells + 1)), 2**14)
-        places, table = np.empty(2 * block * threads, np.int32), rows.table(None)  # type: ignore[arg-type]
+            block = min(rows.size, max(256, BLOCK_BYTES * rows.size // (8 * rows.cells + 1)), 2**16)
+        places, table = np.empty((2 * block + NODES_AHEAD) * threads, np.int64), rows.table(None)  # type: ignore[arg-type]
         step = max(CALL_VISITS // errand.trees, threads * max(block, STRIP))
         for first in range(0, rows.size, step):
             some = first, min(first + step, rows.size)
