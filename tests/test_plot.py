@@ -5,7 +5,15 @@ import pytest
 from matplotlib import pyplot
 from numpy.testing import assert_allclose
 
-from downslope import LinearRegression, MLPRegressor, SGDClassifier, SGDRegressor, plot
+from downslope import (
+    DecisionTreeClassifier,
+    HistGradientBoostingRegressor,
+    LinearRegression,
+    MLPRegressor,
+    SGDClassifier,
+    SGDRegressor,
+    plot,
+)
 
 matplotlib.use("agg")
 x = np.linspace(0, 2, 200)[:, None]
@@ -72,3 +80,21 @@ def test_the_wrong_model_is_named():
         plot.descent_path(SGDRegressor(keep_path=True).fit(wide, y), wide, y)
     with pytest.raises(ValueError, match="one input"):
         plot.components(MLPRegressor(max_iter=1, tol=None).fit(wide, y), x)
+
+
+def test_a_tree():
+    X = pd.DataFrame({"$x$": x[:, 0], "side": ["a", "b"] * 100})
+    model = DecisionTreeClassifier().fit(
+        X, np.where((x[:, 0] > 0.5) & (X.side == "a"), "in", "out")
+    )
+    ax = plot.tree(model)
+    ax.figure.canvas.draw()
+    boxes = [text.get_text().splitlines() for text in ax.texts if "rows" in text.get_text()]
+    assert len(boxes) == model.tree_.node_count == 5
+    assert [r"\$x\$ <= 0.49", "100 rows", "class: in"] in boxes
+    assert len(plot.tree(model, max_depth=0).texts) == 1
+
+
+def test_boosting_has_loss_curves():
+    model = HistGradientBoostingRegressor(early_stopping=True, random_state=0).fit(x, y)
+    assert_allclose(lines_of(plot.loss_curves(model))["training"][:, 1], model.loss_curve_)

@@ -1,6 +1,6 @@
 """Boosting beside LightGBM, and the forest beside scikit-learn's, at equal settings.
 
-python bench/accuracy/trees.py FOLDER [SEEDS]   prints the mean error rate or RMSE on a held-out fifth.
+`python bench/accuracy/trees.py FOLDER [SEEDS]` prints the mean error or RMSE on a held-out fifth.
 """
 
 import runpy

@@ -174,7 +174,7 @@ def tree(
     `tree` picks one from a forest or a boosted model.
     """
     wording = Wording(model, tree, feature_names, class_names, decimals)
-    children, places, ends = wording.tree.children, {}, []
+    children, places, ends = wording.tree.children, {}, list[int]()
 
     def place(node: int, depth: int) -> float:
         if children[node] and depth < max_depth:

@@ -1,5 +1,5 @@
 import pytest
-from models import KINDS, SMOOTH, takes
+from models import KINDS, takes
 from sklearn.base import is_classifier
 
 
@@ -12,7 +12,6 @@ def fixture_over(kinds):
 
 
 kind = fixture_over(KINDS)
-smooth = fixture_over(SMOOTH)
 classifier = fixture_over([each for each in KINDS if is_classifier(each())])
 regressor = fixture_over([each for each in KINDS if not is_classifier(each())])
 descender = fixture_over([each for each in KINDS if takes(each, "batch_size")])

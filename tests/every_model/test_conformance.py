@@ -14,7 +14,8 @@ from sklearn.utils.estimator_checks import check_dataframe_column_names_consiste
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_check_estimator(kind):
-    model = make(kind, dtype="float64")
+    # Random draws of rows make a weight equal to copies only on average, as in scikit-learn.
+    model = make(kind, dtype="float64", bootstrap=False, n_estimators=20)
     results = check_estimator(model, on_skip=None, on_fail=None)
     assert {
         each["check_name"]: each["exception"] for each in results if each["status"] == "failed"

@@ -22,7 +22,7 @@ def test_raw_inputs_and_targets(regressor):
 
 def test_unix_times(classifier):
     X = 1.7e9 + 86400.0 * np.repeat([0, 1], 4)[:, None]
-    model = make(classifier).fit(X, [0, 0, 0, 1, 0, 1, 1, 1])
+    model = make(classifier, bootstrap=False).fit(X, [0, 0, 0, 1, 0, 1, 1, 1])
     assert_allclose(model.predict_proba(X[[0, 4]])[:, 1], [0.25, 0.75], atol=1e-3)
 
 

@@ -20,7 +20,8 @@ def path(tmp_path):
 
 def fitted_attributes(model):
     names = [name for name in dir(model) if name.endswith("_") and not name.startswith("_")]
-    return {name: getattr(model, name) for name in names if hasattr(model, name)}
+    found = {name: getattr(model, name) for name in names if hasattr(model, name)}
+    return found | {"estimators_": list(map(fitted_attributes, found.get("estimators_", [])))}
 
 
 def assert_round_trip(model, X, y, path):
@@ -36,6 +37,7 @@ def test_a_loaded_model_is_the_same_model(kind, path):
     X, y = table()
     assert_round_trip(quick(kind), pd.DataFrame(X, columns=["a", "é", "", "=1\0"]), y, path)
     assert_round_trip(quick(kind, fit_intercept=False, keep_path=True, dropout=0.1), X, y, path)
+    assert_round_trip(quick(kind, oob_score=True, early_stopping=True, ccp_alpha=0.01), X, y, path)
 
 
 def test_unusual_targets_and_parameters(path):

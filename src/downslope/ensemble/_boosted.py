@@ -197,7 +197,7 @@ class BoostedTrees(TreeEstimator, Validated):
 
     def _as_it_stands(self) -> Self:
         twin = copy.copy(self)
-        earlier, booster = vars(twin).pop("_underway")
+        earlier, booster = twin.__dict__.pop("_underway")
         twin._trees = Trees.joined([*earlier, booster.trees()])
         return twin
 

@@ -66,8 +66,10 @@ class Booster:
         self._raw = self._raw.reshape(loss.outputs, -1)
         self._raw[:, :rows] = np.concatenate(starts).T / self._scale
         self._training = Ledger(loss, sample, self._raw, 0, self._scale, self._threads)
-        self._validation = validation and Ledger(
-            loss, validation, self._raw, sample.size, self._scale, 1
+        self._validation = (
+            None
+            if validation is None
+            else Ledger(loss, validation, self._raw, sample.size, self._scale, 1)
         )
         self._weight_unit = sample.weight_unit
         self._min_curvature = MIN_CURVATURE / max(1.0, sample.weight_unit)
@@ -84,7 +86,7 @@ class Booster:
         return self._training.loss
 
     def validate(self) -> tuple[float, float] | None:
-        return self._validation and (self._validation.loss, -self._validation.loss)
+        return None if self._validation is None else (self._validation.loss, -self._validation.loss)
 
     def _buffers(self, blocks: int, has_weights: bool) -> Boosted:
         bins, shards, words = self._bins, self._threads, 1 + has_weights

@@ -68,7 +68,7 @@ class Forest(AveragedTrees):
                 earlier.append(self._grow(sample, self._seed, wanted, draw, show))
         self._trees = Trees.joined(earlier)
         for name in "oob_score_", self._out_of_bag_name:
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         if self.oob_score:
             self._score_out_of_bag(sample)
         return self
@@ -123,7 +123,7 @@ class Forest(AveragedTrees):
         shared = {name: value for name, value in vars(self).items() if name in SHARED_WITH_TREES}
         members = [kind(**settings) for _ in range(len(trees))]
         for number, member in enumerate(members):
-            vars(member).update(shared, _trees=trees.some(number, number + 1))
+            member.__dict__.update(shared, _trees=trees.some(number, number + 1))
         return members
 
     def _saved(self) -> dict[str, Any]:
