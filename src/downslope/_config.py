@@ -51,7 +51,7 @@ def show_config() -> None:
 def warm_up(dtype: str = "float32") -> None:
     """Compile Numba's kernels into its disk cache now, so that no later fit waits for them.
 
-    `dtype` is the precision of the networks to prepare for. Linear models are always included.
+    `dtype` is the precision of the networks to prepare for. Other models are always included.
     """
     if dtype not in ("float32", "float64"):
         raise ValueError(f"dtype must be 'float32' or 'float64', not {dtype!r}.")
