@@ -24,6 +24,7 @@ FIXTURES = sorted((Path(__file__).parents[1] / "tests/every_model").glob("format
 MEMORY, PATIENCE = 4 * 2**30, 60
 ODD = [None, True, -1, 0, 1, 2, 5, 2**31, 2**63, 1e308, float("nan"), "", "relu", [], [1], [4, 1]]
 ODD += [[4, 2**40, 3], {}, {"array": "header"}, {"tuple": [1]}, {"random_state": [0, [], 9]}]
+LENGTHS = "max_iter", "n_estimators"
 X, Y = np.random.default_rng(0).random((30, 4)), np.arange(30) % 3
 rng = random.Random(0)
 
@@ -43,7 +44,7 @@ def forge(source, path):
     header = json.loads(arrays.pop("header").tobytes())
     if rng.random() < 0.5:
         # A parameter such as max_iter may rightly ask for a very long fit.
-        header[rng.choice([key for key in header if "max_iter" not in key])] = rng.choice(ODD)
+        header[rng.choice([key for key in header if not key.endswith(LENGTHS)])] = rng.choice(ODD)
     else:
         old = arrays[name := rng.choice(list(arrays))]
         shape = [rng.choice([0, 1, 2, 3, 4, 5, 99]) for _ in range(rng.randrange(4))]

@@ -159,3 +159,15 @@ def test_many_levels_of_noise_do_not_crowd_out_a_signal():
     model = Regressor(categorical_features=[4, 5, 6]).fit(np.c_[X, levels[0]], y)
     error = metrics.mean_squared_error(Y_VAL, model.predict(np.c_[X_VAL, levels[1]]))
     assert error < 1.02 * metrics.mean_squared_error(Y_VAL, Regressor().fit(X, y).predict(X_VAL))
+
+
+@pytest.mark.parametrize("rows", [30, 59])
+def test_a_few_rows_are_learnt_without_false_confidence(rows):
+    labels, truth = y > 4, Y_VAL > 4
+    models = [Classifier().fit(X[i : i + rows], labels[i : i + rows]) for i in range(0, 900, 90)]
+    assert np.mean([metrics.log_loss(truth, model.predict_proba(X_VAL)) for model in models]) < 0.55
+
+
+def test_a_score_that_is_never_known_is_an_error():
+    with pytest.raises(ValueError, match="NaN on the validation rows"):
+        Regressor(scoring=lambda *_: np.nan).fit(X, y, X_val=X_VAL, y_val=Y_VAL)

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import is_classifier
 
-from downslope import DecisionTreeRegressor, load, save, to_onnx
+from downslope import DecisionTreeRegressor, RandomForestRegressor, load, save, to_onnx
 from downslope._data import schema
 
 pytestmark = pytest.mark.usefixtures("backend")
@@ -73,7 +73,8 @@ def test_an_unseen_level_is_missing(kind, shop):
     [
         ({"town": 3}, "'town'.*levels like 'a'"),
         ({"size": "big"}, "'size'.*number"),
-        ({"day": 18000}, "'day'.*time"),
+        ({"day": 18000}, "'day'.*date"),
+        ({"day": pd.Timedelta(1)}, "'day'.*date"),
         ({"size": pd.Timestamp("2020")}, "'size'.*number"),
     ],
 )
@@ -126,3 +127,51 @@ def test_onnx_with_categories_and_missing_cells(kind, shop, constant):
     session = onnxruntime.InferenceSession(graph.SerializeToString())
     found = session.run(None, {"X": X.assign(town=X.town.map(places)).to_numpy("f4")})
     assert_allclose(found[-1], answers(model, X), atol=1e-9)
+
+
+@every_tree
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_a_value_halfway_between_two_others_in_either_precision(kind, dtype):
+    grid = (np.arange(-201, 201) / 10)[:, None]
+    y = np.arange(201) % 2
+    model = quick(kind, min_samples_leaf=1).fit(grid[::2].astype(dtype), y)
+    assert_array_equal(answers(model, grid.astype("f4")), answers(model, grid))
+
+
+def test_one_stray_word_among_numbers():
+    y = np.random.default_rng(0).normal(size=1000)
+    X = pd.DataFrame({"x": ["?", *map(repr, y[1:].tolist())]})
+    model = DecisionTreeRegressor().fit(X[:800], y[:800])
+    assert model.score(X[800:], y[800:]) > 0.99
+    assert_array_equal(model.predict(pd.DataFrame({"x": y[1:]})), model.predict(X[1:]))
+
+
+@pytest.mark.parametrize(
+    ("levels", "change"),
+    [
+        (pd.date_range("2020", periods=3), lambda x: x.dt.date),
+        (pd.date_range("2020", periods=3, tz="UTC"), lambda x: x.dt.tz_convert("Asia/Tokyo")),
+        ([0.1, 1.1, 2.1], lambda x: x.astype("f4")),
+        ([1, 2, "x"], lambda x: x.astype(str)),
+        (["1", "2", "3"], lambda x: x.astype(float)),
+    ],
+)
+def test_the_same_levels_in_another_form(levels, change):
+    X = pd.DataFrame({"x": levels})
+    model = DecisionTreeRegressor(categorical_features=["x"]).fit(X, [5, 1, 3])
+    assert_array_equal(model.predict(X.assign(x=change(X.x))), [5, 1, 3])
+
+
+def test_an_array_of_objects(shop):
+    X, y = shop[0].drop(columns="day"), shop[1]
+    models = [quick(RandomForestRegressor).fit(each, y) for each in (X, X.to_numpy())]
+    assert_array_equal(models[0].predict(X), models[1].predict(X.to_numpy()))
+
+
+@every_tree
+def test_a_very_sparse_table_gives_the_same_model(kind):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(400, 40)) * (rng.random((400, 40)) < 0.05)
+    y, weights = target_for(kind, 3 + 3 * X.sum(1)), rng.integers(3, size=400)
+    models = [quick(kind).fit(each, y, weights) for each in (X, sparse.csr_array(X))]
+    assert_array_equal(answers(models[0], X), answers(models[1], X))

@@ -120,3 +120,17 @@ def test_a_tree_in_words(shop):
     assert export_text(DecisionTreeRegressor(**small).fit(9 * X, 9 * y)) == oracle.export_text(
         oracle.DecisionTreeRegressor(**small).fit(9 * X, 9 * y)
     )
+
+
+@pytest.mark.parametrize("criterion", ["squared_error", "gini", "entropy"])
+def test_many_levels_of_noise_do_not_mislead_a_forest(criterion):
+    kind = RandomForestRegressor if criterion == "squared_error" else RandomForestClassifier
+    targets = y if criterion == "squared_error" else y > 0
+    noisy = np.c_[X, np.random.default_rng(0).integers(250, size=(len(X), 3))]
+    scores = [
+        kind(40, criterion=criterion, categorical_features=levels, random_state=0)
+        .fit(noisy[:2000], targets[:2000])
+        .score(noisy[2000:], targets[2000:])
+        for levels in ([5, 6, 7], None)
+    ]
+    assert scores[0] > scores[1] - 0.015

@@ -1,8 +1,4 @@
-"""Grows a lone tree or a forest's. Each node bins a column by the ranks of its own rows in it.
-
-So a histogram is no longer than the node has rows, however many codes the column has, and every
-cut between two of them is tried.
-"""
+"""Grows a lone tree or a forest's, with fresh histograms in each node."""
 
 from typing import NamedTuple
 
@@ -15,9 +11,9 @@ from downslope_kernels.dialect import (
     Shorts,
     as_shorts,
     at,
-    count_ones,
     entry,
     inline,
+    is_null,
     kernel,
     null_doubles,
 )
@@ -30,7 +26,6 @@ from downslope_kernels.tree.nodes import (
     Codes,
     Seating,
     Tree,
-    bit,
     enqueue,
     may_split,
     node_at,
@@ -40,18 +35,26 @@ from downslope_kernels.tree.nodes import (
     split_next,
 )
 from downslope_kernels.tree.panels import NO_COLUMN, Panel, bin_step, full_scale
+from downslope_kernels.tree.ranks import (
+    Bench,
+    Stored,
+    fill_lane,
+    fill_lane_sparsely,
+    hold_all,
+    hold_stored,
+    meet_node,
+    rank_held,
+)
 from downslope_kernels.tree.scan import VARIANCE, Rules
 from downslope_kernels.tree.search import search
 from downslope_kernels.tree.summaries import (
     Summary,
     Targets,
-    Terms,
+    chance_gain,
     fill_terms,
     impurity_removed,
     summarise,
 )
-
-BITMAP_WORDS = 1024  # one bit for each code
 
 
 class Limits(NamedTuple):
@@ -59,18 +62,7 @@ class Limits(NamedTuple):
     min_weight: float
     min_gain: float
     max_features: int
-
-
-class Bench(NamedTuple):
-    """Scratch."""
-
-    panel: Panel
-    terms: Terms
-    held: Int32s  # one column's codes, for the node's rows
-    ranks: Int32s
-    bitmap: Ints  # (2, BITMAP_WORDS): the codes that are there, and how many come before
-    pool: Int32s  # the columns, in the order last drawn
-    desk: Doubles
+    charges_levels: bool
 
 
 class Exact(NamedTuple):
@@ -81,65 +73,8 @@ class Exact(NamedTuple):
     targets: Targets
     limits: Limits
     bench: Bench
+    stored: Stored
     seed: int
-
-
-@kernel
-def rank_rows(bench: Bench, column: Shorts, rows: Int32s, size: int) -> int:
-    """Give each row a bin, in the order of the codes. Return the bins, or 0 if all are alike."""
-    held: Int32s = bench.held
-    ranks: Int32s = bench.ranks
-    lowest: int = column[rows[0]]
-    highest: int = lowest
-    for i in range(size):
-        code: int = column[rows[i]]
-        held[i] = code
-        lowest = min(lowest, code)
-        highest = max(highest, code)
-    if lowest == highest:
-        return 0
-    first: int = min(lowest, 1)  # bin 0 is for missing cells alone
-    words: int = ((highest - lowest) >> 6) + 1
-    if highest - lowest <= 2 * size:
-        for i in range(size):
-            ranks[i] = held[i] - lowest + first
-        return highest - lowest + first + 1
-    if size * size < 4 * words + 32:
-        for i in range(size):
-            below: int = first
-            for j in range(size):
-                below += int(held[j] < held[i])
-            ranks[i] = below
-        return size + first
-    bitmap: Ints = bench.bitmap
-    for word in range(words):
-        bitmap[word] = 0
-    for i in range(size):
-        code = held[i] - lowest
-        bitmap[code >> 6] |= bit(code & 63)
-    for word in range(words):
-        bitmap[BITMAP_WORDS + word] = first
-        first += count_ones(bitmap[word])
-    for i in range(size):
-        code = held[i] - lowest
-        earlier: int = bitmap[code >> 6] & (bit(code & 63) - 1)
-        ranks[i] = bitmap[BITMAP_WORDS + (code >> 6)] + count_ones(earlier)
-    return first
-
-
-@kernel
-def fill_lane(bench: Bench, summary: Summary, lane: int, size: int) -> None:
-    step: int = bin_step(summary.packing)
-    words: Ints = at(bench.panel.words, lane)
-    for i in range(size):
-        rank: int = bench.ranks[i]
-        bench.panel.codes[rank * LANES + lane] = bench.held[i]
-        words[rank * step] += bench.terms.amounts[i]
-    for term in range(1, summary.terms):
-        amounts: Ints = at(bench.terms.amounts, term * size)
-        offsets: Int32s = at(bench.terms.offsets, term * size)
-        for i in range(size):
-            words[bench.ranks[i] * step + offsets[i]] += amounts[i]
 
 
 @inline
@@ -149,7 +84,11 @@ def rules_for(job: Exact, node: Doubles, summary: Summary) -> Rules:
     noise: float = scale * scale * 1e-16 if criterion == VARIANCE else scale * 1e-13
     least: float = job.limits.min_weight / node[WEIGHT] * job.bench.terms.totals[1] * (1.0 - 1e-9)
     count: float = job.limits.min_count
-    return Rules(criterion, count, least, 0.0, noise, 0.0, job.codes.categorical, null_doubles())
+    price: float = 0.0
+    if job.limits.charges_levels:
+        price = chance_gain(node, summary, job.targets) / job.bench.terms.totals[1]
+        price /= impurity_removed(1.0, summary, job.targets, node[WEIGHT])
+    return Rules(criterion, count, least, 0.0, noise, price, job.codes.categorical, null_doubles())
 
 
 @inline
@@ -160,6 +99,10 @@ def try_columns(job: Exact, number: int, summary: Summary, rows: Int32s) -> None
     rules: Rules = rules_for(job, node, summary)
     columns: int = job.codes.columns
     step: int = bin_step(summary.packing)
+    size: int = int(node[COUNT])
+    starts: Ints = job.stored.starts
+    if not is_null(starts):
+        meet_node(job.stored, bench, summary, number, rows, size)
     lane: int = 0
     bins: int = 0
     for drawn in range(columns):
@@ -168,12 +111,21 @@ def try_columns(job: Exact, number: int, summary: Summary, rows: Int32s) -> None
         bench.pool[pick] = bench.pool[drawn]
         bench.pool[drawn] = column
         cells: Shorts = at(as_shorts(job.codes.cells), column * job.codes.rows)
-        needed: int = rank_rows(bench, cells, rows, int(node[COUNT]))
+        is_sparse: bool = not is_null(starts) and starts[column + 1] - starts[column] < size
+        held: int = size
+        if is_sparse:
+            held = hold_stored(job.stored, bench, cells, column, number)
+        else:
+            hold_all(bench, cells, rows, size)
+        needed: int = rank_held(bench, held) if held > 1 else 0
         if needed:
             for i in range(bins * step, needed * step):
                 bench.panel.words[i] = 0
             bins = max(bins, needed)
-            fill_lane(bench, summary, lane, int(node[COUNT]))
+            if is_sparse:
+                fill_lane_sparsely(job.stored, bench, summary, lane, size, held)
+            else:
+                fill_lane(bench, summary, lane, size)
             bench.panel.columns[lane] = column
             lane += 1
         is_enough: bool = drawn + 1 >= job.limits.max_features

@@ -46,6 +46,7 @@ class Summary(NamedTuple):
     packing: Packing  # with no sums if the node is pure
     terms: int
     scale: float  # from weighted targets to amounts
+    heft: float  # the weight of a row, on an average by weight
 
 
 @inline
@@ -155,8 +156,10 @@ def summarise(
 ) -> Summary:
     """Fill in the node's statistics and its prediction."""
     weight: float = 0.0
+    squares: float = 0.0
     for i in range(size):
         weight += weight_of(targets, rows[i])
+        squares += weight_of(targets, rows[i]) * weight_of(targets, rows[i])
     node[COUNT] = size
     node[WEIGHT] = weight
     sums: int = targets.width
@@ -177,7 +180,7 @@ def summarise(
                 extent += values[o] * weight
     packing: Packing = Packing(count_bits_for(size), sums, not is_null(targets.weights))
     scale: float = full_scale(packing) / max(extent, 1e-280)
-    return Summary(packing, count + int(packing.has_weights), scale)
+    return Summary(packing, count + int(packing.has_weights), scale, squares / weight)
 
 
 @inline
@@ -191,3 +194,12 @@ def impurity_removed(merit: float, summary: Summary, targets: Targets, weight: f
     if targets.are_classes:
         return 2.0 * fall if summary.packing.sums == 1 else fall
     return fall / targets.width
+
+
+@inline
+def chance_gain(node: Doubles, summary: Summary, targets: Targets) -> float:
+    """What one free parameter would remove of the impurity, were the targets pure noise."""
+    if targets.criterion == ENTROPY:
+        return summary.heft / (2.0 * LOG_2)
+    free: int = summary.packing.sums - int(targets.are_classes)
+    return summary.heft * node[IMPURITY] / max(free, 1)

@@ -7,10 +7,10 @@ import numpy as np
 from downslope._data.rows import Rows
 from downslope._memory import Array
 
-NUMBER, TIME, CATEGORY = "number", "time", "category"
+NUMBER, DATE, DURATION, CATEGORY = "number", "date", "duration", "category"
 # What pandas infers from a column of objects.
 NUMERIC_OBJECTS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
-TIME_OBJECTS = {"date", "datetime", "datetime64"}
+TIME_OBJECTS = dict.fromkeys(["date", "datetime", "datetime64"], DATE) | {"timedelta": DURATION}
 
 
 def seconds(times: Array) -> Array:
@@ -41,6 +41,22 @@ class ArrayColumn:
         return np.where(np.isnan(self._cells), -1, places), values[~np.isnan(values)].tolist()
 
 
+class ObjectColumn(ArrayColumn):
+    def kind(self) -> str:
+        return CATEGORY if holds_text(self._cells) else NUMBER
+
+    def numbers(self) -> Array:
+        return np.asarray(self._cells.astype(np.float64))
+
+    def factorize(self) -> tuple[Array, list[Any]]:
+        seen: dict[Any, int] = {}
+        places = [
+            -1 if cell is None or cell != cell else seen.setdefault(cell, len(seen))
+            for cell in self._cells
+        ]
+        return np.array(places), list(seen)
+
+
 class PandasColumn(ArrayColumn):
     def kind(self) -> str:
         from pandas.api.types import infer_dtype
@@ -51,11 +67,11 @@ class PandasColumn(ArrayColumn):
         if dtype.kind in "biuf":
             return NUMBER
         if dtype.kind in "mM":
-            return TIME
+            return DATE if dtype.kind == "M" else DURATION
         inferred = infer_dtype(self._cells)
         if inferred in NUMERIC_OBJECTS:
             return NUMBER
-        return TIME if inferred in TIME_OBJECTS else CATEGORY
+        return TIME_OBJECTS.get(inferred, CATEGORY)
 
     def numbers(self) -> Array:
         if isinstance(self._cells.dtype, np.dtype) and self._cells.dtype != object:
@@ -65,8 +81,8 @@ class PandasColumn(ArrayColumn):
     def times(self) -> Array:
         import pandas
 
-        if self._cells.dtype.kind == "m":
-            return seconds(self._cells.to_numpy())
+        if self.kind() == DURATION:
+            return seconds(pandas.to_timedelta(self._cells).to_numpy())
         moments = pandas.to_datetime(self._cells, utc=True)
         return seconds(moments.dt.tz_localize(None).to_numpy())
 
@@ -84,7 +100,9 @@ class PolarsColumn(ArrayColumn):
             raise TypeError(f"it holds {dtype}")
         if dtype.is_numeric() or dtype in (polars.Boolean, polars.Null):
             return NUMBER
-        return TIME if dtype.is_temporal() else CATEGORY
+        if dtype in (polars.Duration, polars.Time):
+            return DURATION
+        return DATE if dtype.is_temporal() else CATEGORY
 
     def numbers(self) -> Array:
         return np.ascontiguousarray(self._cells.cast(float).to_numpy())
@@ -105,13 +123,28 @@ class PolarsColumn(ArrayColumn):
         return places.to_numpy(), values.to_list()
 
 
+def holds_text(objects: Array) -> bool:
+    return any(issubclass(kind, str) for kind in set(map(type, objects.flat)))
+
+
+def holds_plain_numbers(X: Any) -> bool:
+    """Whether X is a pandas table that is quicker to read whole than column by column."""
+    return hasattr(X, "iloc") and all(
+        isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in set(X.dtypes)
+    )
+
+
 def is_frame(X: Any) -> bool:
+    if type(X) is np.ndarray:
+        return X.dtype == object and X.ndim == 2 and holds_text(X)
     return hasattr(X, "columns") and (hasattr(X, "iloc") or hasattr(X, "to_series"))
 
 
 def column_of(table: Any, number: int) -> ArrayColumn:
     if isinstance(table, Rows):
         return ArrayColumn(table.column(number))
+    if isinstance(table, np.ndarray):
+        return ObjectColumn(table[:, number])
     if hasattr(table, "iloc"):
         return PandasColumn(table.iloc[:, number])
     return PolarsColumn(table.to_series(number))

@@ -1,6 +1,7 @@
 """What each column of a table holds, and the table read as numbers on that understanding."""
 
 import contextlib
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,10 +12,12 @@ from sklearn.utils.validation import validate_data
 
 from downslope._data.columns import (
     CATEGORY,
+    DATE,
+    DURATION,
     NUMBER,
-    TIME,
     ArrayColumn,
     column_of,
+    holds_plain_numbers,
     is_frame,
     some_rows,
 )
@@ -23,6 +26,7 @@ from downslope._memory import Array, require_memory
 from downslope._saving.fields import Fields
 
 MOST_LEVELS = 255
+NUMERALS = "number in text"
 PLAIN_LEVELS = (str, int, float, bool)
 CHUNK_CELLS, CHUNK_ROWS = 2**21, 4096
 
@@ -33,20 +37,24 @@ class Schema:
 
     columns: int
     levels: dict[int, list[Any]]  # of each category column, in order of name
-    times: list[int]  # the columns of dates and durations, which are read as seconds
+    others: dict[int, str]  # the columns of dates, durations or NUMERALS
 
     @classmethod
     def of(cls, table: Any, columns: int, declared: set[int]) -> Self:
-        levels, times = {}, []
-        for j in sorted(declared) if isinstance(table, Rows) else range(columns):
+        levels, others = {}, {}
+        is_numeric = isinstance(table, Rows) or holds_plain_numbers(table)
+        for j in sorted(declared) if is_numeric else range(columns):
             with _naming(table, j):
                 column = column_of(table, j)
                 kind = CATEGORY if j in declared else column.kind()
                 if kind == CATEGORY:
-                    levels[j] = _commonest_levels(column)
-                elif kind == TIME:
-                    times.append(j)
-        return cls(columns, levels, times)
+                    places, names = _named_levels(column)
+                    if j in declared or not _are_numerals(names):
+                        levels[j] = _commonest(places, names)
+                        continue
+                    kind = NUMERALS
+                others |= {} if kind == NUMBER else {j: kind}
+        return cls(columns, levels, others)
 
     @cached_property
     def categorical(self) -> Array:
@@ -59,61 +67,91 @@ class Schema:
             column = column_of(table, j)
             if j in self.levels:
                 return _level_numbers(column, self.levels[j])
-            kind, expected = column.kind(), TIME if j in self.times else NUMBER
-            if kind == expected or isinstance(table, Rows):
-                return column.times() if kind == TIME else column.numbers()
+            kind, expected = column.kind(), self.others.get(j, NUMBER)
+            if kind == expected or (kind, expected) == (NUMBER, NUMERALS):
+                return column.numbers() if kind == NUMBER else column.times()
             places, values = column.factorize()
-            if values and (expected == TIME or not all(type(v) in (int, float) for v in values)):
+            is_numeric = expected == NUMBER and all(type(value) in (int, float) for value in values)
+            if values and not is_numeric and (kind, expected) != (CATEGORY, NUMERALS):
                 raise TypeError(f"it held a {expected} in fit, and now holds {values[0]!r}")
-            return np.asarray(np.array([*values, np.nan])[places])
+            return np.asarray(np.array([*map(_number_in, values), np.nan])[places])
 
     def saved(self) -> dict[str, Any]:
-        return {"levels": self.levels, "time_columns": self.times}
+        return {"levels": self.levels, "column_kinds": self.others}
 
     @classmethod
     def restored(cls, fields: Fields, columns: int) -> Self:
-        levels, times = fields.take("levels", dict), fields.take("time_columns", list)
-        if not all(type(j) is int and 0 <= j < columns for j in [*levels, *times]):
-            raise ValueError("levels or time_columns names a column that is not there")
+        levels, others = fields.take("levels", dict), fields.take("column_kinds", dict)
+        if not all(type(j) is int and 0 <= j < columns for j in [*levels, *others]):
+            raise ValueError("levels or column_kinds names a column that is not there")
         for names in levels.values():
             if len(names) > MOST_LEVELS or not all(type(name) in PLAIN_LEVELS for name in names):
                 raise ValueError("levels must be short lists of text and numbers")
-        return cls(columns, levels, times)
+        if not all(kind in (DATE, DURATION, NUMERALS) for kind in others.values()):
+            raise ValueError("column_kinds has an unknown kind")
+        return cls(columns, levels, others)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.columns, self.levels, self.times)
+        return type(self), (self.columns, self.levels, self.others)
 
 
 @contextlib.contextmanager
 def _naming(table: Any, j: int) -> Iterator[None]:
     try:
         yield
-    except TypeError as error:
-        name = j if isinstance(table, Rows) else table.columns[j]
+    except (TypeError, OverflowError) as error:
+        name = j if isinstance(table, Rows | np.ndarray) else table.columns[j]
         raise ValueError(f"Column {name!r} of X cannot be read: {error}.") from error
 
 
-def _names(values: list[Any]) -> list[Any]:
-    plain = (value.item() if isinstance(value, np.number | np.bool_) else value for value in values)
-    return [value if type(value) in PLAIN_LEVELS else str(value) for value in plain]
-
-
-def _commonest_levels(column: ArrayColumn) -> list[Any]:
+def _named_levels(column: ArrayColumn) -> tuple[Array, list[Any]]:
+    """As `factorize`, with values that can be saved."""
+    if column.kind() in (DATE, DURATION):
+        column = ArrayColumn(column.times())
     places, values = column.factorize()
-    names, counts = _names(values), np.bincount(places + 1, minlength=len(values) + 1)[1:]
+    plain = (value.item() if isinstance(value, np.number | np.bool_) else value for value in values)
+    return places, [value if type(value) in PLAIN_LEVELS else str(value) for value in plain]
+
+
+def _number_in(name: Any) -> float:
+    try:
+        return float(name)
+    except ValueError:
+        return math.nan
+
+
+def _are_numerals(names: list[Any]) -> bool:
+    """One "?" makes text of a column of numbers. As levels, most of them would be lost."""
+    if len(names) <= MOST_LEVELS:
+        return False
+    return bool(np.isnan([_number_in(name) for name in names[:: len(names) // 200]]).mean() < 0.1)
+
+
+def _commonest(places: Array, names: list[Any]) -> list[Any]:
+    counts = np.bincount(places + 1, minlength=len(names) + 1)[1:]
     by_name = np.array(sorted(range(len(names)), key=lambda i: (type(names[i]) is str, names[i])))
     kept = np.argsort(-counts[by_name.astype(int)], kind="stable")[:MOST_LEVELS]
     return [names[i] for i in by_name[np.sort(kept)]]
 
 
+def _spelling(name: Any) -> str:
+    """The same for a level that has been through a text file, or through float32."""
+    if type(name) is float and abs(name) < 1e30:
+        return str(int(name) if name.is_integer() else np.float32(name))
+    return str(name)
+
+
 def _level_numbers(column: ArrayColumn, levels: list[Any]) -> Array:
-    places, values = column.factorize()
-    names = _names(values)
-    forms = [{type(name) is str for name in some} for some in (names, levels)]
-    if names and levels and forms[0].isdisjoint(forms[1]):
-        raise TypeError(f"it held levels like {levels[0]!r} in fit, and now holds {names[0]!r}")
-    numbers = {name: number for number, name in enumerate(levels)}
-    return np.asarray(np.array([*(numbers.get(name, np.nan) for name in names), np.nan])[places])
+    places, names = _named_levels(column)
+    exact = {name: number for number, name in enumerate(levels)}
+    numbers = np.array([*(exact.get(name, np.nan) for name in names), np.nan])
+    if len(strangers := np.flatnonzero(np.isnan(numbers[:-1]))):
+        loose = {_spelling(name): number for name, number in exact.items()}
+        numbers[strangers] = [loose.get(_spelling(names[i]), np.nan) for i in strangers]
+        forms = [{type(name) is str for name in some} for some in (names, levels)]
+        if levels and np.isnan(numbers).all() and forms[0].isdisjoint(forms[1]):
+            raise TypeError(f"it held levels like {levels[0]!r} in fit, and now holds {names[0]!r}")
+    return np.asarray(numbers[places])
 
 
 class SchemaRows(Rows):
@@ -142,8 +180,8 @@ class SchemaRows(Rows):
 
 
 def open_table(model: Any, X: Any, *, reset: bool) -> Any:
-    """Check the names of X's columns. Give a pandas or Polars table as it is, and else its Rows."""
-    if type(X) is np.ndarray or not is_frame(X):
+    """Check the names of X's columns. Give a table that may hold text as it is, and else Rows."""
+    if not is_frame(X):
         return read_rows(model, X, reset=reset, finite=False)
     if 0 in X.shape:
         raise ValueError(f"X has {X.shape[0]} samples and {X.shape[1]} features: it is empty.")
@@ -152,7 +190,12 @@ def open_table(model: Any, X: Any, *, reset: bool) -> Any:
 
 
 def rows_under(schema: Schema, table: Any) -> Rows:
-    return table if isinstance(table, Rows) and not schema.levels else SchemaRows(table, schema)
+    if not (schema.levels or schema.others):
+        if isinstance(table, Rows):
+            return table
+        if table.shape[0] <= CHUNK_ROWS and holds_plain_numbers(table):
+            return Rows(table.to_numpy(np.float64))
+    return SchemaRows(table, schema)
 
 
 def chosen_columns(model: Any, choice: Any, parameter: str) -> set[int]:

@@ -55,7 +55,8 @@ class Validated(Estimator):
             order = order[by_class]
             keep = order[np.flatnonzero(np.diff(labels[by_class], prepend=-1))]
         held = np.zeros(sample.size, bool)
-        count = math.ceil(self.validation_fraction * sample.size)
+        given = self.validation_fraction
+        count = min(int(given), sample.size) if given >= 1 else math.ceil(given * sample.size)
         held[order[((np.arange(count) + 0.5) * (sample.size / max(count, 1))).astype(int)]] = True
         held[keep] = False
         return held

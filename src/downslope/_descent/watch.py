@@ -87,5 +87,7 @@ class Watch:
         if plan.callback is not None and plan.callback(epoch):
             return CALLBACK
         if progress.stale > plan.patience:
+            if plan.stops_early and plan.scorer and self.best is None:
+                raise ValueError("scoring gives NaN on the validation rows. Do they lack a class?")
             return VALIDATION_PLATEAU if plan.stops_early else LOSS_PLATEAU
         return None

@@ -32,7 +32,7 @@ from downslope_kernels.common.matrix import Span
 
 SHARE = Interval(numbers.Real, 0, 1, closed="right")
 HOLDOUT_ROWS = 10_000
-USUAL_LEAF = 20
+USUAL_LEAF, SMALL_SHARE = 20, 0.2
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -74,7 +74,7 @@ class BoostedTrees(TreeEstimator, Validated):
         "warm_start": ["boolean"],
         "early_stopping": [AUTO, "boolean"],
         "scoring": [StrOptions({"loss", *get_scorer_names()}), callable, None],
-        "validation_fraction": [Interval(numbers.Real, 0, 1, closed="neither"), None],
+        "validation_fraction": [COUNT, Interval(numbers.Real, 0, 1, closed="neither"), None],
         "n_iter_no_change": [COUNT],
         "tol": [NOT_NEGATIVE],
         "verbose": ["verbose"],
@@ -144,12 +144,14 @@ class BoostedTrees(TreeEstimator, Validated):
         return np.broadcast_to(self._baseline, (sample.size, len(self._baseline)))
 
     def _recipe(self, rows: int) -> Recipe:
-        leaf = self.min_samples_leaf
-        # With the usual leaf, a few dozen rows could not be split at all.
-        leaf = min(max((rows - 40) // 8, 1), USUAL_LEAF) if isinstance(leaf, str) else int(leaf)
+        # With the usual leaf, a few dozen rows could hardly be split. A limit on each leaf's share
+        # of the curvature takes its place, which also keeps a classifier from growing too sure.
+        is_small = self.min_samples_leaf == "auto" and rows < 3 * USUAL_LEAF
+        leaf = int(USUAL_LEAF if self.min_samples_leaf == "auto" else self.min_samples_leaf)
         return Recipe(
             float(self.learning_rate),
-            Size(self.max_leaf_nodes, self.max_depth, 2, leaf),
+            Size(self.max_leaf_nodes, self.max_depth, 2, 1 if is_small else leaf),
+            SMALL_SHARE if is_small else 0.0,
             float(self.l2_regularization),
             int(self.max_bins),
             math.ceil(self.max_features * self.n_features_in_),
@@ -176,6 +178,8 @@ class BoostedTrees(TreeEstimator, Validated):
     def _boost(self, booster: Booster, validation: Sample | None, rounds: int) -> Watch:
         scoring = self.scoring or ("accuracy" if is_classifier(self) else "r2")
         is_scored = scoring != "loss" and (validation is not None or self.do_early_stopping_)
+        if is_scored and validation is None:
+            raise ValueError("scoring needs validation rows: give validation_fraction or X_val.")
         vigil = Vigil(
             epochs=rounds,
             tol=self.tol,

@@ -34,6 +34,7 @@ FLOPS_PER_CELL = 20
 class Recipe(NamedTuple):
     rate: float
     size: Size
+    min_share: float  # that a leaf must have of the curvature at the baseline
     l2: float  # in the user's units of weight
     max_bins: int
     max_features: int
@@ -72,9 +73,10 @@ class Booster:
             else Ledger(loss, validation, self._raw, sample.size, self._scale, 1)
         )
         self._weight_unit = sample.weight_unit
-        self._min_curvature = MIN_CURVATURE / max(1.0, sample.weight_unit)
-        if loss.kind == POISSON:
-            self._min_curvature *= math.exp(loss.baseline(sample)[0])
+        usual, unit = loss.usual_curvatures(sample), 1.0 / max(1.0, sample.weight_unit)
+        floor = MIN_CURVATURE * unit * (usual if loss.kind == POISSON else 1.0)
+        share = recipe.min_share * sample.weight * recipe.subsample
+        self._min_curvatures = np.maximum(floor, usual * share * (1 - 1e-9)).tolist()
         self._job = self._buffers(blocks, self._training.curvatures[0] is not None)
         self._grown: list[tuple[Array, Array, float, float]] = []
         self.theta = np.zeros(1, int)  # the rounds to keep
@@ -149,11 +151,12 @@ class Booster:
     def _add_tree(self, output: int, seed: int) -> None:
         job, recipe, ledger = self._job, self._recipe, self._training
         size, squares, curvature = ledger.totals[TOTALS * output : TOTALS * (output + 1)]
-        least = self._min_curvature
+        least = self._min_curvatures[output]
         if self._loss.kind == CUSTOM:
             if curvature == 0 and size > 0 and not self._grown:
                 raise ValueError("loss returned no positive Hessian. If it has none, return ones.")
-            least = least * curvature / self._size or least
+            if not self._loss.is_for_labels:
+                least = least * curvature / self._size or least
         full = full_scale(packing_of(job.histograms))
         per_slope = full / max(size, 1e-200)
         per_curvature = full / max(curvature, least) if job.histograms.has_weights else 1.0

@@ -25,7 +25,7 @@ from downslope.tree._averaged import (
 from downslope.tree._trees import Trees
 from downslope_kernels.common.matrix import Span
 
-SHARED_WITH_TREES = "n_features_in_", "stop_reason_", "classes_", "_schema"
+SHARED_WITH_TREES = "n_features_in_", "feature_names_in_", "stop_reason_", "classes_", "_schema"
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -38,6 +38,7 @@ class Forest(AveragedTrees):
     verbose: bool | int = False
     warm_start: bool = False
 
+    _charges_levels = True
     _out_of_bag_name: ClassVar[str]
     _parameter_constraints: ClassVar[dict[str, Any]] = AveragedTrees._parameter_constraints | {
         "n_estimators": [COUNT],

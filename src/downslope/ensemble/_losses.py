@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.optimize import brentq
+from scipy.special import expit, softmax
 
 from downslope._data.sample import Sample
 from downslope._memory import Array, aligned_zeros, lanes, round_up
@@ -41,6 +42,14 @@ class BoostedLoss(NamedTuple):
             return np.array([self.centre(y, weights)])
         mean = y[0] + np.average(y - y[0], weights=weights)
         return np.array([math.log(max(mean, 1e-300)) if self.kind in LOG_LINKS else mean])
+
+    def usual_curvatures(self, sample: Sample) -> Array:
+        """Those of a row of weight 1, at the baseline."""
+        if self.is_for_labels:
+            baseline = self.baseline(sample)
+            chances = softmax(baseline) if self.outputs > 1 else expit(baseline)
+            return np.asarray(chances * (1 - chances))
+        return np.exp(self.baseline(sample)) if self.kind == losses.POISSON else np.ones(1)
 
     def _root_of_slopes(self, y: Array, weights: Array | None) -> float:
         def slope(constant: float) -> float:

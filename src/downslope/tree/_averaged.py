@@ -23,6 +23,7 @@ from downslope.tree._growth import Grower, Size, most_bins
 from downslope.tree._trees import Trees
 from downslope_kernels.backend import threads_for
 from downslope_kernels.common.randomness import random_bits
+from downslope_kernels.tree.exact import Limits
 from downslope_kernels.tree.scan import DEVIANCE, ENTROPY, VARIANCE
 from downslope_kernels.tree.summaries import Targets
 
@@ -51,6 +52,7 @@ class AveragedTrees(TreeEstimator):
     categorical_features: Any = "from_dtype"
     random_state: Any = None
 
+    _charges_levels = False
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "max_depth": [COUNT, None],
         "min_samples_split": [TWO_OR_MORE, SHARE],
@@ -87,14 +89,16 @@ class AveragedTrees(TreeEstimator):
         targets = Targets(sample.pick(sample.targets), width, labelled, criterion, None)
         least = (count_of(n, sample.size) for n in (self.min_samples_split, self.min_samples_leaf))
         features = self._features_per_split()
-        grower = Grower(bins, targets, Size(self.max_leaf_nodes, self.max_depth, *least), features)
+        size = Size(self.max_leaf_nodes, self.max_depth, *least)
+        shares = self.min_weight_fraction_leaf, self.min_impurity_decrease
+        limits = Limits(min(size.min_leaf, sample.size), *shares, features, self._charges_levels)
+        grower = Grower(bins, targets, size, limits)
         work = sample.size * features * FLOPS_PER_CELL
         threads = min(len(numbers), threads_for(work * len(numbers) * (work > FLOPS_PER_TREE)))
         grower.require_memory(len(numbers), threads)
 
         def grow(number: int) -> Trees:
-            limits = self.min_weight_fraction_leaf, self.min_impurity_decrease
-            tree = grower.grow(weights_for(number), *limits, random_bits(seed, number))
+            tree = grower.grow(weights_for(number), random_bits(seed, number))
             grown()
             return tree.pruned(self.ccp_alpha * tree.weights[0]) if self.ccp_alpha else tree
 

@@ -1,8 +1,12 @@
 """Columns as the numbers of their bins, and the thresholds that lie between bins."""
 
+from functools import cached_property
+from typing import Any
+
 import numpy as np
 
 from downslope._data.sample import Sample
+from downslope._data.schema import MOST_LEVELS
 from downslope._memory import Array, require_memory
 from downslope._threads import in_threads
 from downslope_kernels.backend import run, threads_for
@@ -12,7 +16,8 @@ from downslope_kernels.tree.nodes import Codes
 from downslope_kernels.tree.prediction import LARGEST
 
 MOST_ROWS = 250_000_000  # with more, a histogram's word has too few bits left for its sum
-FLOPS_PER_CELL, FLOPS_PER_COLUMN = 2000, 400_000  # sorting, and threads' fights for Python's lock
+FLOPS_PER_CELL = 2000
+THREADED_ROWS = 8000  # on shorter columns, threads would only fight for Python's lock
 
 
 class Bins:
@@ -29,15 +34,24 @@ class Bins:
         require_memory(columns * (2 * rows + 8 * MOST_CODES), "Binning X")
         self.cells = np.empty((columns, rows), np.uint8 if most < MOST_CODES else np.uint16)
         self.counts = np.zeros(columns, np.int64)  # of each column's codes
+        self.zeros = np.zeros(columns, np.int64)  # the code of 0
         # The threshold after each code. Those of more bins would take more memory than the codes.
         self.edges = np.full((columns, MOST_CODES * (most < MOST_CODES)), np.inf)
-        self._threads = threads_for(columns * max(0, rows * FLOPS_PER_CELL - FLOPS_PER_COLUMN * 20))
+        self._threads = threads_for(columns * rows * FLOPS_PER_CELL) if rows > THREADED_ROWS else 1
         in_threads(self._encode, range(columns), self._threads)
 
     @property
     def codes(self) -> Codes:
         columns, rows = self.cells.shape
         return Codes(self.cells, self.cells.itemsize, rows, columns, self.categorical)
+
+    @cached_property
+    def stored(self) -> tuple[Any, Any]:
+        """Where each column starts among the rows of a sparse table's cells, and those rows."""
+        if not self._sample.rows.is_sparse:
+            return None, None
+        by_column = self._sample.pick(self._sample.rows.data).tocsc()
+        return by_column.indptr.astype(np.int64), by_column.indices.astype(np.int32)
 
     def _extents(self, values: Array) -> Array:
         """Each bin's least and greatest value."""
@@ -53,20 +67,20 @@ class Bins:
         whole = sample.rows.column(j)
         values = sample.pick(whole)
         if self.categorical[j]:
-            between = np.arange(0.5, np.fmax.reduce(whole, initial=0))
+            between = np.arange(MOST_LEVELS - 1) + 0.5
         else:
             extents = self._extents(values)
             between = _midpoints(extents[:-1, 1], extents[1:, 0])
         if extra is not None:
             others = extra.pick(whole if extra.rows is sample.rows else extra.rows.column(j))
             values = np.concatenate([values, others])
-            between = np.arange(0.5, MOST_CODES - 2) if self.categorical[j] else between
         edges = np.full(1 << len(between).bit_length(), np.inf)
         edges[: len(between)] = between
         codes, scratch = self.cells[j], np.empty(BATCH, np.int64)
         found = values, len(values), edges, len(edges), scratch
         run(encode_column, "float64", codes, codes.itemsize, *found, 1)
         self.counts[j] = int(codes[: sample.size].max()) + 1
+        self.zeros[j] = between.searchsorted(0.0) + 1
         if self.edges.size:
             self.edges[j, 1 : len(between) + 1] = between
 
@@ -79,11 +93,7 @@ class Bins:
 
         def place(some: Array) -> None:
             extents = self._extents(self._sample.pick(self._sample.rows.column(columns[some[0]])))
-            low, high = extents[lows[some] - 1, 1], extents[highs[some] - 1, 0]
-            middle = _midpoints(low, high)
-            # A value of some other row may lie just there. Rounding must not pick its side.
-            near = extents[extents[:, 1].searchsorted(middle), 1]
-            found[some] = np.where(near - middle < 1e-7 * (high - middle), near, middle)
+            found[some] = _midpoints(extents[lows[some] - 1, 1], extents[highs[some] - 1, 0])
 
         if len(cuts):
             starts = np.flatnonzero(np.diff(columns[cuts])) + 1
@@ -92,5 +102,12 @@ class Bins:
 
 
 def _midpoints(low: Array, high: Array) -> Array:
-    middle = low / 2 + high / 2
+    """Halfway from 0.2 to 0.4 lies 0.3, which must take one side however it is rounded.
+
+    So a threshold is raised by float32's error, unless it lies between short binary fractions.
+    """
+    middle, error = low / 2 + high / 2, np.maximum(np.abs(low), np.abs(high)) * 2.0**-23
+    with np.errstate(over="ignore"):
+        is_exact = (np.rint(low * 256) == low * 256) & (np.rint(high * 256) == high * 256)
+    middle += np.where(is_exact, 0, np.minimum(error, (high - middle) / 100))
     return np.where((low <= middle) & (middle < high), middle, low)

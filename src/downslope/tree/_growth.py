@@ -10,11 +10,12 @@ from downslope.tree._bins import Bins
 from downslope.tree._trees import Trees
 from downslope_kernels.backend import run
 from downslope_kernels.tree import nodes
-from downslope_kernels.tree.exact import BITMAP_WORDS, Bench, Exact, Limits, grow_exactly
+from downslope_kernels.tree.exact import Exact, Limits, grow_exactly
 from downslope_kernels.tree.histograms import AHEAD
 from downslope_kernels.tree.levels import MOST_CODES
 from downslope_kernels.tree.nodes import Seating, Tree
 from downslope_kernels.tree.panels import Panel
+from downslope_kernels.tree.ranks import BITMAP_WORDS, Bench, Stored
 from downslope_kernels.tree.search import desk_size
 from downslope_kernels.tree.summaries import Targets, Terms
 
@@ -58,11 +59,14 @@ def most_bins(width: int) -> int:
 
 
 class Grower:
-    """Any number of threads may use one. Each gets buffers of its own."""
+    """Any number of threads may use one. Each gets buffers of its own.
 
-    def __init__(self, bins: Bins, targets: Targets, size: Size, max_features: int) -> None:
+    The least weight and gain in `limits` are shares of a tree's whole weight.
+    """
+
+    def __init__(self, bins: Bins, targets: Targets, size: Size, limits: Limits) -> None:
         self._bins, self._targets, self._size = bins, targets, size
-        self._max_features = max_features
+        self._limits = limits
         self._own = threading.local()
         self._is_abandoned = False
 
@@ -102,10 +106,15 @@ class Grower:
             aligned_zeros(desk_size(words, LANES), "float64"),
         )
         values = np.zeros((len(tree.nodes), targets.width))
-        return Exact(tree, values, self._bins.codes, seating, targets, Limits(0, 0, 0, 0), bench, 0)
+        owners, places, found = np.zeros((3, rows), np.int32)
+        everything = np.zeros(words * LANES, np.int64)
+        stored = Stored(*self._bins.stored, self._bins.zeros, owners, places, found, everything)
+        return Exact(
+            tree, values, self._bins.codes, seating, targets, self._limits, bench, stored, 0
+        )
 
-    def grow(self, weights: Array | None, min_weight: float, min_gain: float, seed: int) -> Trees:
-        """On the rows that have weight. The two least values are shares of all the weight."""
+    def grow(self, weights: Array | None, seed: int) -> Trees:
+        """On the rows that have weight."""
         if not hasattr(self._own, "job"):
             self._own.job = self._buffers()
         job, size = self._own.job, self._bins.cells.shape[1]
@@ -114,10 +123,13 @@ class Grower:
         job.seating.order[: len(rows)] = rows
         job.seating.runs[0] = 0, len(rows)
         job.tree.sizes[:] = 0
-        min_leaf = min(self._size.min_leaf, size)
-        limits = Limits(min_leaf, min_weight * total, min_gain * total, self._max_features)
+        job.stored.owners[:] = -1
+        limits = self._limits
+        limits = limits._replace(
+            min_weight=limits.min_weight * total, min_gain=limits.min_gain * total
+        )
         job = job._replace(targets=job.targets._replace(weights=weights), limits=limits, seed=seed)
-        budget = CALL_CELLS // self._max_features + 1
+        budget = CALL_CELLS // limits.max_features + 1
         while not (run(grow_exactly, "float64", job, budget, 1) or self._is_abandoned):
             pass
         count = job.tree.sizes[nodes.NODES]

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
+from downslope._data.columns import DATE, DURATION
 from downslope.tree._averaged import AveragedTrees
 from downslope.tree._base import TreeEstimator
 
@@ -44,8 +45,16 @@ class Wording:
                 return (tests[1], tests[0]) if missing_left else tests
         if threshold == np.inf:
             return f"{name} is known", f"{name} is missing"
-        cut = self.number(threshold)
+        cut, kind = self.number(threshold), self._schema.others.get(column)
+        if kind == DATE:
+            cut = str(np.datetime64(int(threshold // 1), "s")).replace("T", " ")
+        cut += " s" * (kind == DURATION)
         return f"{name} <= {cut}", f"{name} >  {cut}"
+
+    def weights(self, node: int) -> str:
+        """That of each class."""
+        each = map(self.number, self.tree.values[node] * self.tree.weights[node])
+        return "" if self.classes is None else f"weights: [{', '.join(each)}] "
 
     def answer(self, node: int) -> str:
         values = self.tree.values[node]
@@ -67,6 +76,7 @@ def export_text(
     class_names: Any = None,
     max_depth: int = 10,
     decimals: int = 2,
+    show_weights: bool = False,
     show_missing: bool = False,
     tree: int = 0,
 ) -> str:
@@ -82,7 +92,8 @@ def export_text(
         lines += ["|   " * (depth - 1) + f"|--- {test}"] if test else []
         if not children[node] or depth > max_depth:
             ending = " (and further splits)" if children[node] else ""
-            lines.append("|   " * depth + f"|--- {wording.answer(node)}{ending}")
+            weights = wording.weights(node) if show_weights else ""
+            lines.append("|   " * depth + f"|--- {weights}{wording.answer(node)}{ending}")
             continue
         for side, test in reversed(list(enumerate(wording.sides(node)))):
             takes_missing = show_missing and wording.tree.missing_left[node] != side
