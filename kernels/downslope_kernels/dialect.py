@@ -137,6 +137,7 @@ def load_bits(words: Ints, offset: int, shift: int, bits: int) -> Line:
 
 
 def count_ones(word: int) -> int: ...
+def bits_of(x: float) -> int: ...
 
 
 def transpose_square(target: Floats, target_step: int, source: Floats, source_step: int) -> None:

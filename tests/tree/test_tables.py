@@ -41,6 +41,8 @@ def test_a_raw_table_is_learnt_and_saved(kind, shop, tmp_path):
     X, y = shop[0], target_for(kind, shop[1])
     model = make(kind).fit(X[:700], y[:700])
     assert model.score(X[700:], y[700:]) > 0.93
+    alone = np.concatenate([answers(model, X[i : i + 1]) for i in range(40)])
+    assert_array_equal(alone, answers(model, X[:40]))
     assert model.is_categorical_.tolist() == [False, True, False, False]
     assert model.categories_[1].tolist() == [*"abcdefg"]
     save(model, tmp_path / "model")

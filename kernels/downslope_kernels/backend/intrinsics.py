@@ -305,6 +305,7 @@ def primitives(real: types.Float, features: str) -> dict[str, Any]:
             line(ints, index, index, index), _load_bits
         ),
         "count_ones": lambda _, x: _typed(index(index), ir.IRBuilder.ctpop),
+        "bits_of": lambda _, x: _typed(index(types.float64), lambda b, x: b.bitcast(x, I64)),
         "store": lambda _, p, i, x: _typed(none(Pointer(x.dtype), index, x), _store),
         "transpose_square": lambda _, a, b, c, d: _typed(
             none(floats, index, floats, index), _transpose(line)

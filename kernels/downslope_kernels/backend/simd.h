@@ -237,6 +237,7 @@ INLINE float *as_singles(void *pointer) { return (float *)pointer; }
 INLINE double *as_doubles(void *pointer) { return (double *)pointer; }
 INLINE int64_t *as_ints(void *pointer) { return (int64_t *)pointer; }
 INLINE uint16_t *as_shorts(void *pointer) { return (uint16_t *)pointer; }
+INLINE int64_t bits_of(double x) { return __builtin_bit_cast(int64_t, x); }
 INLINE int64_t count_ones(int64_t word) { return __builtin_popcountll(word); }
 INLINE uint8_t *as_bytes(void *pointer) { return (uint8_t *)pointer; }
 #define prefetch(pointer, offset) __builtin_prefetch((pointer) + (offset), 0, 3)

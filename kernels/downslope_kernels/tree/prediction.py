@@ -9,6 +9,7 @@ from typing import NamedTuple
 from downslope_kernels.common.matrix import Span, share
 from downslope_kernels.common.table import Table, cell_at
 from downslope_kernels.dialect import (
+    LANES,
     Doubles,
     Ints,
     Quad,
@@ -16,10 +17,12 @@ from downslope_kernels.dialect import (
     as_ints,
     as_singles,
     at,
+    bits_of,
     entry,
     inline,
     is_null,
     kernel,
+    load_bits,
     load_like,
     prange,
     prefetch,
@@ -27,6 +30,7 @@ from downslope_kernels.dialect import (
     store,
     where_less,
 )
+from downslope_kernels.tree.levels import MOST_CODES
 from downslope_kernels.tree.nodes import LEVEL_WORDS, has_bit
 
 LARGEST = 1.7976931348623157e308  # an infinite cell counts as this
@@ -37,7 +41,8 @@ MOST_SWEPT = 255  # nodes in a tree
 # What a walk must be ready for.
 SINGLE_CELLS = 0
 DOUBLE_CELLS = 1
-ANY_CELLS = 2
+LEVEL_CELLS = 2  # a table with categories always comes dense, in float64
+SPARSE_CELLS = 3
 
 
 class Paths(NamedTuple):
@@ -59,12 +64,17 @@ class Sweeps(NamedTuple):
 
     Those are packed as input << 48 | left << 32 | right << 16 | result, and a side is worth its
     number plus its row. Row 0 holds zeros, and a tree's result ends in row 1.
+
+    The inputs from `numbers` on are words, each with the verdicts of 64 splits on a row's level. A
+    step that reads one has the place of its bit as a threshold.
     """
 
     starts: Ints  # of each tree's steps; NULL if the trees cannot be swept
     steps: Doubles
     columns: Ints  # of each input
     fillers: Doubles  # the infinity that stands for NaN in each input
+    verdicts: Ints  # (inputs - numbers, codes): a bit is set if the row goes left
+    numbers: int
     inputs: int
 
 
@@ -89,11 +99,15 @@ def stored_cell(table: Table, row: int, column: int) -> float:
 def read_cell(table: Table, row: int, column: int, cells: int) -> float:
     if cells == SINGLE_CELLS:
         return as_singles(table.cells)[row * table.columns + column]
-    if cells == DOUBLE_CELLS:
-        return as_doubles(table.cells)[row * table.columns + column]
-    if is_null(table.starts):
-        return cell_at(table, row * table.columns + column)
-    return stored_cell(table, row, column)
+    if cells == SPARSE_CELLS:
+        return stored_cell(table, row, column)
+    return as_doubles(table.cells)[row * table.columns + column]
+
+
+@inline
+def level_code(x: float) -> int:
+    """Any cell gives some code, and with no branch."""
+    return bits_of(x + 4503599627370497.0) & (255 * int(x == x))  # 2**52 + 1
 
 
 @inline
@@ -111,15 +125,16 @@ def descend(
     while size > 0:
         kept: int = 0
         for i in range(size):
-            prefetch(nodes, 2 * (active[i + NODES_AHEAD] & 0xFFFFFFFF))
+            soon: int = active[i + NODES_AHEAD] & 0xFFFFFFFF
+            prefetch(nodes, 2 * soon)
             row: int = active[i] >> 32
             node: int = active[i] & 0xFFFFFFFF
             link: int = as_ints(nodes)[2 * node + 1]
             x: float = read_cell(table, rows.first + row, link >> 1 & 0x7FFFFFFF, cells)
             right: int = int(nodes[2 * node] < x) | (int(x != x) & link)
-            if cells == ANY_CELLS and not is_null(paths.levels):
-                code: int = (int(min(x, 254.0) if x >= 0.0 else -1.0) + 1) & 255
-                right |= has_bit(at(paths.levels, (root + node) * LEVEL_WORDS), code)
+            if cells == LEVEL_CELLS:
+                prefetch(paths.levels, (root + soon) * LEVEL_WORDS)
+                right |= has_bit(at(paths.levels, (root + node) * LEVEL_WORDS), level_code(x))
             places[row] = node
             active[kept] = (row << 32) + (link >> 32) + right
             kept += int(link >> 32 != node)
@@ -132,12 +147,14 @@ def walk(errand: Errand, paths: Paths, table: Table, rows: Span, places: Ints) -
     for t in range(errand.trees):
         tree: int = errand.first_tree + t
         root: int = paths.roots[tree]
-        if not (is_null(table.starts) and is_null(paths.levels)):
-            descend(places, active, paths, root, table, rows, ANY_CELLS)
+        if not is_null(table.starts):
+            descend(places, active, paths, root, table, rows, SPARSE_CELLS)
         elif table.cell_bytes == 4:
             descend(places, active, paths, root, table, rows, SINGLE_CELLS)
-        else:
+        elif is_null(paths.levels):
             descend(places, active, paths, root, table, rows, DOUBLE_CELLS)
+        else:
+            descend(places, active, paths, root, table, rows, LEVEL_CELLS)
         if is_null(errand.sums):
             for r in range(rows.size):
                 errand.leaves[(rows.first + r) * errand.trees + t] = places[r]
@@ -159,7 +176,7 @@ def walk(errand: Errand, paths: Paths, table: Table, rows: Span, places: Ints) -
 def gather_inputs(inputs: Doubles, sweeps: Sweeps, table: Table, rows: Span) -> None:
     """A column is there twice if some splits send its missing cells left, and others right."""
     raw: Quad = quad_of(0.0)
-    for k in range(sweeps.inputs):
+    for k in range(sweeps.numbers):
         cells: Doubles = at(inputs, k * STRIP)
         if k == 0 or sweeps.columns[k] != sweeps.columns[k - 1]:
             for r in range(rows.size):
@@ -167,6 +184,11 @@ def gather_inputs(inputs: Doubles, sweeps: Sweeps, table: Table, rows: Span) -> 
             raw = load_like(raw, cells, 0)
             raw = where_less(LARGEST, raw, LARGEST, where_less(raw, -LARGEST, -LARGEST, raw))
         store(cells, 0, where_less(raw * 0.0, 1.0, raw, sweeps.fillers[k]))
+    for k in range(sweeps.numbers, sweeps.inputs):
+        verdicts: Ints = at(sweeps.verdicts, (k - sweeps.numbers) * MOST_CODES)
+        for r in range(rows.size):
+            x: float = cell_at(table, (rows.first + r) * table.columns + sweeps.columns[k])
+            as_ints(inputs)[k * STRIP + r] = verdicts[level_code(x)]
 
 
 @kernel
@@ -186,10 +208,17 @@ def sweep(
             for k in range(sweeps.starts[tree + 1] - 1, sweeps.starts[tree] - 1, -1):
                 step: Doubles = at(sweeps.steps, 4 * k)
                 uses: int = as_ints(step)[3]
-                x: Quad = load_like(summed, inputs, (uses >> 48) * STRIP)
+                cells: Doubles = at(inputs, (uses >> 48) * STRIP)
+                threshold: float = step[0]
+                if uses >> 48 >= sweeps.numbers:
+                    for j in range(0, STRIP, LANES):
+                        store(column, j, load_bits(as_ints(cells), j, int(threshold), 1))
+                    cells = column
+                    threshold = -0.5
+                x: Quad = load_like(summed, cells, 0)
                 left: Quad = load_like(summed, results, (uses >> 32 & 0xFFFF) * STRIP) + step[1]
                 right: Quad = load_like(summed, results, (uses >> 16 & 0xFFFF) * STRIP) + step[2]
-                store(results, (uses & 0xFFFF) * STRIP, where_less(step[0], x, right, left))
+                store(results, (uses & 0xFFFF) * STRIP, where_less(threshold, x, right, left))
             summed += load_like(summed, results, STRIP)
         store(column, 0, summed)
         for r in range(rows.size):

@@ -123,19 +123,29 @@ def rank_held(bench: Bench, size: int) -> int:
     return first
 
 
+@inline
+def add_terms(bench: Bench, step: int, lane: int, size: int, terms: int) -> None:
+    """Row by row: where most rows share a bin, each word's additions wait only for their own."""
+    for i in range(size):
+        rank: int = bench.ranks[i]
+        cell: Ints = at(bench.panel.words, rank * step + lane)
+        bench.panel.codes[rank * LANES + lane] = bench.held[i]
+        cell[0] += bench.terms.amounts[i]
+        for term in range(1, terms):
+            cell[bench.terms.offsets[term * size + i]] += bench.terms.amounts[term * size + i]
+
+
 @kernel
 def fill_lane(bench: Bench, summary: Summary, lane: int, size: int) -> None:
     step: int = bin_step(summary.packing)
-    words: Ints = at(bench.panel.words, lane)
-    for i in range(size):
-        rank: int = bench.ranks[i]
-        bench.panel.codes[rank * LANES + lane] = bench.held[i]
-        words[rank * step] += bench.terms.amounts[i]
-    for term in range(1, summary.terms):
-        amounts: Ints = at(bench.terms.amounts, term * size)
-        offsets: Int32s = at(bench.terms.offsets, term * size)
-        for i in range(size):
-            words[bench.ranks[i] * step + offsets[i]] += amounts[i]
+    if summary.terms == 1:
+        add_terms(bench, step, lane, size, 1)
+    elif summary.terms == 2:
+        add_terms(bench, step, lane, size, 2)
+    elif summary.terms == 3:
+        add_terms(bench, step, lane, size, 3)
+    else:
+        add_terms(bench, step, lane, size, summary.terms)
 
 
 @kernel

@@ -39,6 +39,7 @@ class Terms(NamedTuple):
     amounts: Ints
     offsets: Int32s  # of the word within the bin
     totals: Doubles  # the count, the weight and the sums
+    tallies: Ints  # the sums, while they are added up
     words: Int32s  # that of each class which the node holds
 
 
@@ -121,15 +122,17 @@ def fill_terms(
     terms.totals[0] = size
     terms.totals[1] = 0.0 if packing.has_weights else size
     for k in range(packing.sums + 1):
-        terms.totals[2 + k] = 0.0
+        terms.tallies[k] = 0
     if targets.are_classes:
         for i in range(size):
             word: int = terms.words[int(targets.values[rows[i]])]
             amount: int = whole(weight_of(targets, rows[i]) * summary.scale)
-            terms.totals[2 + word] += amount
+            terms.tallies[word] += amount
             set_term(terms, i, 0, first_word(packing, amount * int(word == 0)))
             if packing.sums > 1:
                 set_term(terms, size + i, word, amount * int(word > 0))
+        for k in range(packing.sums):
+            terms.totals[2 + k] = terms.tallies[k]
     else:
         for o in range(targets.width):
             centre: float = means[o] if targets.criterion == VARIANCE else 0.0

@@ -28,7 +28,7 @@ from downslope_kernels.tree.search import desk_size
 POOL_BYTES, FEWEST_SLOTS, MOST_SLOTS = 2**23, 3, 256
 MIN_CURVATURE = 1e-3  # of a leaf, where a row's is about 1
 LONGEST_STEP = 3.0  # on a log scale; Newton's step is far too long where the loss is nearly flat
-FLOPS_PER_CELL = 20
+FLOPS_PER_CELL = 60
 
 
 class Recipe(NamedTuple):

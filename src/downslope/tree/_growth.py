@@ -96,7 +96,8 @@ class Grower:
             Terms(
                 np.zeros(terms * rows, np.int64),
                 np.zeros(terms * rows, np.int32),
-                np.zeros(3 + targets.width),
+                np.zeros(2 + targets.width),
+                np.zeros(1 + targets.width, np.int64),
                 np.zeros(targets.width, np.int32),
             ),
             np.zeros(rows, np.int32),

@@ -1,16 +1,16 @@
 """Fitted trees in the form that the prediction kernel reads."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from downslope._data.rows import Rows
 from downslope._memory import Array, aligned_zeros, empty_result, require_memory
+from downslope.tree._sweeps import NO_SWEEPS, sweeps_of
 from downslope_kernels.backend import run, threads_for
 from downslope_kernels.common.matrix import Span
 from downslope_kernels.tree.prediction import (
-    LARGEST,
     MOST_SWEPT,
     NODES_AHEAD,
     STRIP,
@@ -23,8 +23,7 @@ from downslope_kernels.tree.prediction import (
 if TYPE_CHECKING:
     from downslope.tree._trees import Trees
 
-NO_SWEEPS = Sweeps(None, None, None, None, 0)
-SWEPT_ROWS, MOST_INPUTS = 12, 2**14
+SWEPT_ROWS = 12
 BLOCK_BYTES = 2**21  # of the rows that walk together, which stay in cache from tree to tree
 CALL_VISITS = 2**24  # of a row to a tree; Ctrl-C waits for a call to end
 FLOPS_PER_VISIT = 500
@@ -83,28 +82,4 @@ class Walker:
 
     @cached_property
     def _sweeps(self) -> Sweeps:
-        trees, places = self._trees, self._places
-        if trees.sizes.max() > MOST_SWEPT or trees.values.shape[1] > 1 or self._levels is not None:
-            return NO_SWEEPS
-        is_split = trees.children > 0
-        steps = np.flatnonzero(is_split | (places == 0))  # a lone leaf is both sides of a step
-        keys, inputs = np.unique(
-            2 * trees.columns[steps].astype(np.int64) + trees.missing_left[steps],
-            return_inverse=True,
-        )
-        if len(keys) > MOST_INPUTS:
-            return NO_SWEEPS
-        left = steps - places[steps] + trees.children[steps]
-        right = left + is_split[steps]
-        starts = np.searchsorted(steps, trees.roots)
-        # Each step has the row of its place among its tree's steps.
-        rows: Any = np.zeros(len(places), np.int64)
-        rows[steps] = 1 + np.arange(len(steps)) - starts[:-1].repeat(np.diff(starts))
-        operands, numbers = rows * is_split, np.where(is_split, 0.0, trees.values[:, 0])
-        table = np.empty((len(steps), 4))
-        table[:, :3] = np.c_[
-            trees.thresholds[steps].clip(max=LARGEST), numbers[left], numbers[right]
-        ]
-        uses = inputs << 48 | operands[left] << 32 | operands[right] << 16 | rows[steps]
-        table.view(np.int64)[:, 3] = uses
-        return Sweeps(starts, table, keys >> 1, np.where(keys & 1, -np.inf, np.inf), len(keys))
+        return sweeps_of(self._trees, self._places)
