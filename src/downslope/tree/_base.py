@@ -47,8 +47,8 @@ class TreeEstimator(Estimator):
 
     @property
     def _most_threads(self) -> int | None:
-        n_jobs: int = self.__dict__.get("n_jobs") or 0
-        return n_jobs if n_jobs > 0 else None
+        n_jobs = self.__dict__.get("n_jobs")
+        return int(n_jobs) if isinstance(n_jobs, int | np.integer) and n_jobs > 0 else None
 
     def _fitted_trees(self) -> Trees:
         check_is_fitted(self)
