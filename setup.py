@@ -33,7 +33,7 @@ def extension(family: str, precision: str, variant: str) -> Extension:
         SOURCES["module_name"](family, precision, variant),
         sources=[],
         include_dirs=[str(BACKEND)],
-        define_macros=[("REAL", C_TYPES[precision]), ("Py_LIMITED_API", "0x030B0000")],
+        define_macros=[("REAL", C_TYPES[precision]), ("Py_LIMITED_API", "0x030E0000")],
         extra_compile_args=FLAGS + SOURCES["VARIANTS"][variant][1],
         language="c++",
         py_limited_api=True,
@@ -50,7 +50,7 @@ class BuildFallback(build_ext):
             try:
                 objects = self.compiler.compile([str(probe)], folder, extra_postargs=flags)
                 self.compiler.link_shared_object(objects, f"{probe}.so", extra_postargs=flags)
-            except (CCompilerError, ExecError, PlatformError):
+            except CCompilerError, ExecError, PlatformError:
                 return False
         return True
 
@@ -83,5 +83,5 @@ setup(
         for variant in variants()
     ],
     cmdclass={"build_ext": BuildFallback},
-    options={"bdist_wheel": {"py_limited_api": "cp311"}},
+    options={"bdist_wheel": {"py_limited_api": "cp314"}},
 )

@@ -32,7 +32,7 @@ class Problem:
 
     def exact(self, library):
         if self.loss == "logistic":
-            return library.LogisticRegression(C=1 / (ALPHA * ROWS))
+            return library.LogisticRegression(alpha=ALPHA * ROWS)
         return library.Ridge(ALPHA * ROWS)
 
     def descent(self, library, **options):

@@ -50,7 +50,9 @@ def forge(source, path):
         shape = [rng.choice([0, 1, 2, 3, 4, 5, 99]) for _ in range(rng.randrange(4))]
         opposite = ~old if old.dtype == bool else -old
         kind = rng.choice(["f2", "f4", ">f8", "c8", "i8", "U3", "?"])
-        arrays[name] = rng.choice([np.resize(old, shape), old.astype(kind), old.T, opposite, 0 * old])
+        arrays[name] = rng.choice(
+            [np.resize(old, shape), old.astype(kind), old.T, opposite, 0 * old]
+        )
     np.savez(path, header=np.frombuffer(json.dumps(header).encode(), np.uint8), **arrays)
 
 

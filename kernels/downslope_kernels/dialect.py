@@ -27,21 +27,19 @@ DOUBLE: bool = NotImplemented  # whether the model's precision is float64
 LANES: int = NotImplemented  # numbers in a Line
 STRIP_LINES: int = NotImplemented  # six rows of this many Lines fill the register file
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 
-
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """A function that only kernels call."""
     return function
 
 
-def inline(function: Function) -> Function:
+def inline[Function: Callable[..., Any]](function: Function) -> Function:
     """A kernel that is always inlined, so its vectors and views stay in registers."""
     function.__dict__["inline"] = True
     return function
 
 
-def entry(function: Function) -> Function:
+def entry[Function: Callable[..., Any]](function: Function) -> Function:
     """A kernel that Python calls through `backend.run`, compiled by `njit(parallel=True)`.
 
     Its last argument is the number of threads. Only an entry may hold a `prange`.
@@ -87,7 +85,6 @@ class Wide(Vector):
 
 
 Lanes = TypeVar("Lanes", Line, Pair, Triple, Quad)  # a kernel over these is compiled for each
-V = TypeVar("V", bound=Vector)
 
 
 def line_of(value: float) -> Line: ...
@@ -95,19 +92,19 @@ def pair_of(value: float) -> Pair: ...
 def triple_of(value: float) -> Triple: ...
 def quad_of(value: float) -> Quad: ...
 def wide_of(value: float) -> Wide: ...
-def zero_like(like: V) -> V: ...
+def zero_like[V: Vector](like: V) -> V: ...
 def lane_numbers() -> Line: ...
 def lanes(vector: Vector) -> int: ...
 def narrow(wide: Wide) -> Line: ...
 def widen(line: Line) -> Wide: ...
-def root(x: V) -> V: ...
+def root[V: Vector](x: V) -> V: ...
 
 
-def fma(a: V | float, b: V | float, c: V | float) -> V:
+def fma[V: Vector](a: V | float, b: V | float, c: V | float) -> V:
     """a * b + c, rounded once where the CPU can. No other product is ever fused."""
 
 
-def where_less(a: V | float, b: V | float, then: V | float, otherwise: V | float) -> V:
+def where_less[V: Vector](a: V | float, b: V | float, then: V | float, otherwise: V | float) -> V:
     """`then` in the lanes where a < b. NaN is less than nothing."""
 
 
@@ -124,7 +121,7 @@ def exponent(x: Line) -> Line:
 
 
 def load(floats: Floats, offset: int) -> Line: ...
-def load_like(like: V, numbers: Floats | Doubles, offset: int) -> V: ...
+def load_like[V: Vector](like: V, numbers: Floats | Doubles, offset: int) -> V: ...
 def store(numbers: Floats | Doubles, offset: int, vector: Vector) -> None: ...
 
 

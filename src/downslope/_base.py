@@ -3,7 +3,7 @@
 import functools
 import numbers
 from collections.abc import Callable
-from typing import Any, ClassVar, TypeVar, cast
+from typing import Any, ClassVar, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
@@ -19,7 +19,6 @@ from downslope._data.targets import distinct, encode, read_labels, read_numbers,
 from downslope._memory import Array
 from downslope._saving.fields import Fields
 
-Method = TypeVar("Method", bound=Callable[..., Any])
 IMMUTABLE = {str, int, float, bool, type(None)}
 
 AUTO = StrOptions({"auto"})
@@ -32,14 +31,14 @@ CLASS_WEIGHT = [dict, StrOptions({"balanced"}), None]
 N_JOBS = [numbers.Integral, None]
 
 
-def fitting(method: Method) -> Method:
+def fitting[Method: Callable[..., Any]](method: Method) -> Method:
     """Check the parameters first, and put the estimator back as it was if the fit fails.
 
     The method must replace fitted attributes, and change none in place until it can no longer fail.
     """
 
     @functools.wraps(method)
-    def guarded(self: "Estimator", *args: Any, **kwargs: Any) -> Any:
+    def guarded(self: Estimator, *args: Any, **kwargs: Any) -> Any:
         self._check_parameters()
         before = dict(self.__dict__)
         try:

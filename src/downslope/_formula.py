@@ -26,7 +26,7 @@ class Formula(NamedTuple):
 class TreeFormula(NamedTuple):
     """Add to `start` the values of the leaves that a row reaches, and link."""
 
-    trees: "Trees"  # which take turns at the outputs, if their values are narrower than `start`
-    schema: "Schema"
+    trees: Trees  # which take turns at the outputs, if their values are narrower than `start`
+    schema: Schema
     start: Array
     link: str  # as above, or "shares" if the sums are probabilities already

@@ -61,7 +61,7 @@ class Graph:
             helper.make_tensor_value_info(name, self._type(dtype), ["rows", *shape])
         )
 
-    def model(self, name: str, features: int) -> "onnx.ModelProto":
+    def model(self, name: str, features: int) -> onnx.ModelProto:
         helper = self._onnx.helper
         rows = helper.make_tensor_value_info("X", self._type(np.float32), ["rows", features])
         has_trees = any(node.domain for node in self._nodes)
@@ -75,7 +75,7 @@ class Graph:
         )
 
 
-def to_onnx(model: Any) -> "onnx.ModelProto":
+def to_onnx(model: Any) -> onnx.ModelProto:
     """A graph from raw float32 rows, "X", to what the model predicts.
 
     A regressor gives "predictions". A classifier gives "labels" and "probabilities", or "scores" if

@@ -4,13 +4,9 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
-from typing import TypeVar
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
-def in_threads(
+def in_threads[Item, Result](
     job: Callable[[Item], Result],
     items: Iterable[Item],
     threads: int,

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from models import KINDS, answers, go_on, quick, table
+from models import KINDS, TREES, answers, go_on, quick, table
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 
 from downslope import LogisticRegression, MLPClassifier, MLPRegressor, SGDClassifier, load, save
@@ -37,7 +37,9 @@ def test_a_loaded_model_is_the_same_model(kind, path):
     X, y = table()
     assert_round_trip(quick(kind), pd.DataFrame(X, columns=["a", "é", "", "=1\0"]), y, path)
     assert_round_trip(quick(kind, fit_intercept=False, keep_path=True, dropout=0.1), X, y, path)
-    assert_round_trip(quick(kind, oob_score=True, early_stopping=True, ccp_alpha=0.01), X, y, path)
+    if kind in TREES:
+        options = {"oob_score": True, "early_stopping": True, "ccp_alpha": 0.01}
+        assert_round_trip(quick(kind, **options), X, y, path)
 
 
 def test_unusual_targets_and_parameters(path):

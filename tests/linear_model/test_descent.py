@@ -52,7 +52,7 @@ def test_raw_housing(housing, batch):
 @pytest.mark.parametrize("batch", BATCHES)
 def test_raw_spambase(spambase, batch):
     X, y = spambase
-    best = linear_model.LogisticRegression(C=1e4 / len(y), solver="newton-cholesky", tol=1e-10)
+    best = linear_model.LogisticRegression(alpha=1e-4 * len(y), solver="newton-cholesky", tol=1e-10)
     model = SGDClassifier(batch_size=batch, random_state=0, tol=None).fit(X, y)  # descent alone
     assert objective(model, X, y, "logistic") < 1.01 * objective(best.fit(X, y), X, y, "logistic")
     assert model.n_iter_ <= 300
@@ -97,7 +97,7 @@ def test_each_class_stands_against_the_rest(batch):
     X = rng.normal(size=(600, 4))
     y = (X[:, :3] + rng.gumbel(size=(600, 3))).argmax(1)
     model = SGDClassifier(batch_size=batch, random_state=0).fit(X, y, X_val=X, y_val=y)
-    alone = [linear_model.LogisticRegression(C=1e4 / 600).fit(X, y == k) for k in range(3)]
+    alone = [linear_model.LogisticRegression(alpha=1e-4 * 600).fit(X, y == k) for k in range(3)]
     assert_allclose(model.coef_, [each.coef_[0] for each in alone], atol=0.05)
     chances = np.transpose([each.predict_proba(X)[:, 1] for each in alone])
     assert_allclose(model.predict_proba(X), chances / chances.sum(1, keepdims=True), atol=0.03)

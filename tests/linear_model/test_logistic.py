@@ -63,10 +63,18 @@ def test_a_hessian_from_a_sample_of_the_rows():
     assert_optimal(LogisticRegression().fit(X, y), X, y, np.ones(len(y)), 0, 1)
 
 
+def test_c_is_one_over_alpha():
+    X, y = problem(300, 5, 3)
+    models = LogisticRegression(C=0.25), LogisticRegression(alpha=4)
+    assert_allclose(*(model.fit(X, y).coef_ for model in models), rtol=0)
+    with pytest.raises(ValueError, match="contradicts"):
+        LogisticRegression(C=4, alpha=4).fit(X, y)
+
+
 @pytest.mark.parametrize("classes", [2, 4])
 def test_agrees_with_scikit_learn(classes):
     X, y = problem(300, 5, classes)
-    options = {"C": 0.3, "class_weight": "balanced", "solver": "newton-cholesky"}
+    options = {"alpha": 3.0, "class_weight": "balanced", "solver": "newton-cholesky"}
     theirs = linear_model.LogisticRegression(tol=1e-12, **options).fit(X, y)
     ours = LogisticRegression(**options).fit(X, y)
     for name in "coef_", "intercept_":

@@ -112,7 +112,7 @@ def _map(emit: Emit, vector: Vector) -> Emit:
             scalar = context.cast(build, value, kind, vector.dtype)
             return [_broadcast(build, scalar, vector.part.count)] * vector.llvm.count
 
-        rows = zip(*map(parts, args, signature.args), strict=True)
+        rows = zip(*map(parts, args, signature.args, strict=True), strict=True)
         return cgutils.pack_array(build, [emit(build, *row) for row in rows])
 
     return lower

@@ -46,7 +46,7 @@ class Rows:
         cells = self._cells
         return Table(cells, cells.itemsize, self.columns, self._starts, self._indices, scaling)
 
-    def plain(self) -> "Rows":
+    def plain(self) -> Rows:
         """These rows, copied only if kernels cannot read them as they are."""
         if self.is_plain:
             return self
@@ -54,7 +54,7 @@ class Rows:
         require_memory(self.cells * dtype.itemsize, "A copy of X in C order")
         return Rows(np.array(self.data, dtype, order="C"))
 
-    def chunks(self, grain: int = 1) -> Iterator[tuple[slice, "Rows"]]:
+    def chunks(self, grain: int = 1) -> Iterator[tuple[slice, Rows]]:
         """Plain runs of rows, cut at multiples of `grain`, so that no whole copy is needed."""
         if self.is_plain:
             yield slice(0, self.size), self

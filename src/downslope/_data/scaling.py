@@ -23,7 +23,7 @@ class Moments:
     mean: Array
     spread: Array  # the standard deviation; exactly 0 for a constant column
 
-    def merged(self, other: "Moments") -> "Moments":
+    def merged(self, other: Moments) -> Moments:
         weight = self.weight + other.weight
         old, new = self.weight / weight, other.weight / weight
         gap = other.mean - self.mean
@@ -103,6 +103,6 @@ class Scaler:
         scaled *= self.factor
         return scaled
 
-    def is_near(self, other: "Scaler") -> bool:
+    def is_near(self, other: Scaler) -> bool:
         shift = np.abs(self.centre - other.centre) * other.factor
         return bool(max(shift.max(), np.abs(self.factor / other.factor - 1).max()) <= DRIFT)

@@ -41,7 +41,7 @@ class Schema:
 
     @classmethod
     def of(cls, table: Any, columns: int, declared: set[int]) -> Self:
-        levels, others = {}, {}
+        levels, others = {}, dict[int, str]()
         is_numeric = isinstance(table, Rows) or holds_plain_numbers(table)
         for j in sorted(declared) if is_numeric else range(columns):
             with _naming(table, j):

@@ -57,7 +57,7 @@ class Watch:
         self._best_value, self._best_theta = math.inf, learner.theta
         self._bar = progress_bar(plan.verbose, plan.epochs)
 
-    def __enter__(self) -> "Watch":
+    def __enter__(self) -> Watch:
         self._show = self._bar.__enter__()
         return self
 

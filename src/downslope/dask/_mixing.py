@@ -18,7 +18,7 @@ class Hand(NamedTuple):
     targets: Array
     weights: Array | None
 
-    def rows(self, which: Array | slice) -> "Hand":
+    def rows(self, which: Array | slice) -> Hand:
         return Hand(
             self.X[which],
             self.targets[which],

@@ -32,7 +32,7 @@ class Survey(NamedTuple):
     labels: Array | None  # those with any weight, if each row has one
     totals: Array  # their weights
 
-    def merged(self, other: "Survey") -> "Survey":
+    def merged(self, other: Survey) -> Survey:
         if repr(self.facts) != repr(other.facts) or self.shape[:2] != other.shape[:2]:
             raise ValueError("Every chunk of X, and of y, must have the same columns.")
         labels, totals = None, self.totals
@@ -129,7 +129,7 @@ class SpreadSample:
         spread = cls([read(chunk) for chunk in chunks], survey.size, survey.shape, [], totals)
         moments = spread.over_chunks(
             partial(_moments, reader),
-            lambda a, b: list(map(Moments.merged, a, b)),
+            lambda a, b: list(map(Moments.merged, a, b, strict=True)),
         )
         return replace(spread, moments=moments)
 

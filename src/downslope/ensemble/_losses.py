@@ -76,7 +76,7 @@ class BoostedLoss(NamedTuple):
         given = self.function(y.astype(np.intp) if self.is_for_labels else y.copy(), raw.copy())
         try:
             found = np.array([np.broadcast_to(part, raw.shape) for part in given], float)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             found = np.zeros(0)
         if len(found) != 2:
             raise ValueError(f"loss must return gradients and Hessians, each of shape {raw.shape}.")

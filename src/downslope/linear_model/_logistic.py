@@ -23,7 +23,8 @@ from downslope.linear_model._newton import minimise
 from downslope.linear_model._penalty import L1_SHARES, Penalty
 from downslope_kernels.common import links, losses
 
-SOLVERS = {"auto", "lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga"}
+SOLVERS = {"auto", "lbfgs", "liblinear", "sag", "saga"}
+SOLVERS |= {"newton-cd", "newton-cd-gram", "newton-cg", "newton-cholesky"}
 CURVATURE = 0.1  # of the log loss at a typical row; it weighs the penalty against a column's spread
 COPIES = 36  # of theta, that the solver holds
 RUNAWAY = 0.1  # a last step that still moves a score this far, and gains nothing, would never end
@@ -31,7 +32,7 @@ RUNAWAY = 0.1  # a last step that still moves a score this far, and gains nothin
 
 @dataclass(repr=False, eq=False)
 class LogisticRegression(LinearClassifier):
-    """Minimises C times the summed log loss, plus a penalty on w in the raw units of X.
+    """Minimises the summed log loss, plus alpha times a penalty on w in the raw units of X.
 
     The penalty is l1_ratio ||w||₁ + (1 - l1_ratio) ||w||² / 2. Three or more classes share one
     softmax. X needs no scaling.
@@ -40,8 +41,8 @@ class LogisticRegression(LinearClassifier):
     ----------
     penalty : {"auto", "l2", "l1", "elasticnet", None}
         "auto" and "elasticnet" follow `l1_ratio`.
-    C : float
-        Infinity means no penalty.
+    alpha, C : float
+        Two ways to give one strength: C is 1 / alpha.
     l1_ratio : float
     tol : float
         The largest entry of the mean gradient on the scaled problem, at the end.
@@ -56,6 +57,7 @@ class LogisticRegression(LinearClassifier):
 
     penalty: str | None = "auto"
     _: KW_ONLY
+    alpha: float = 1.0
     C: float = 1.0
     l1_ratio: float | None = 0.0
     dual: bool = False
@@ -71,6 +73,7 @@ class LogisticRegression(LinearClassifier):
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "penalty": [StrOptions({"auto", "l1", "l2", "elasticnet"}), None],
+        "alpha": [NOT_NEGATIVE],
         "C": [Interval(numbers.Real, 0, math.inf, closed="right")],
         "l1_ratio": [FRACTION, None],
         "dual": ["boolean"],
@@ -113,7 +116,7 @@ class LogisticRegression(LinearClassifier):
             warnings.warn(
                 "Some classes are separable, so with no penalty there is no optimum: the loss "
                 "falls for ever as the coefficients grow. The fit has stopped at finite ones, "
-                "whose size means nothing. Use a finite C.",
+                "whose size means nothing. Use an alpha above 0, or a finite C.",
                 ConvergenceWarning,
                 stacklevel=4,
             )
@@ -128,7 +131,10 @@ class LogisticRegression(LinearClassifier):
         share = L1_SHARES.get(self.penalty, self.l1_ratio or 0.0)
         if self.penalty in ("l1", "l2") and self.l1_ratio and self.l1_ratio != share:
             raise ValueError(f"penalty={self.penalty!r} contradicts l1_ratio={self.l1_ratio}.")
-        strength = (self.penalty is not None) / (self.C * sample.given_weight)
+        if self.alpha != 1 and self.C != 1 and self.alpha != 1 / self.C:
+            raise ValueError(f"alpha={self.alpha} contradicts C={self.C}. Give one of them.")
+        alpha = self.alpha if self.C == 1 else 1 / self.C
+        strength = (self.penalty is not None) * alpha / sample.given_weight
         return share * strength, (1 - share) * strength
 
     def _start(self, design: Design) -> Array:

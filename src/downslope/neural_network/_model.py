@@ -48,7 +48,7 @@ class Model:
         }
 
     @classmethod
-    def restored(cls, fields: Fields) -> "Model":
+    def restored(cls, fields: Fields) -> Model:
         network = Network.restored(fields)
         inputs = fields.array("input_scaling", 2, network.shape.widths[0])
         outputs = fields.array("output_scaling", 2, network.shape.widths[-1])
@@ -56,10 +56,10 @@ class Model:
             raise ValueError("a scaling has a factor of zero")
         return cls(network, Scaler(inputs), Scaler(outputs), fields.take("exponential", bool))
 
-    def copy(self) -> "Model":
+    def copy(self) -> Model:
         return Model(self.network.copy(), self.inputs, self.outputs, self.exponential)
 
-    def in_precision(self, precision: str) -> "Model":
+    def in_precision(self, precision: str) -> Model:
         """A copy. If the precision changes, so does the padding."""
         if precision == self.network.shape.precision:
             return self.copy()

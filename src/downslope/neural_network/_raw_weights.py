@@ -30,7 +30,9 @@ class RawWeights:
 
     def is_edited(self) -> bool:
         parts = self.coefs + self.intercepts
-        return len(parts) != len(self.known) or not all(map(np.array_equal, parts, self.known))
+        return len(parts) != len(self.known) or not all(
+            map(np.array_equal, parts, self.known, strict=True)
+        )
 
     def checked_layers(self, widths: tuple[int, ...]) -> list[Layer]:
         coefs, intercepts = (
@@ -44,4 +46,4 @@ class RawWeights:
                 raise ValueError(f"{name} must have the shapes {shapes}, not {found}.")
             if not all(np.isfinite(part).all() for part in parts):
                 raise ValueError(f"{name} holds NaN or infinity.")
-        return list(map(Layer, coefs, intercepts))
+        return list(map(Layer, coefs, intercepts, strict=True))

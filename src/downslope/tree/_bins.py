@@ -50,7 +50,8 @@ class Bins:
         """Where each column starts among the rows of a sparse table's cells, and those rows."""
         if not self._sample.rows.is_sparse:
             return None, None
-        by_column = self._sample.pick(self._sample.rows.data).tocsc()
+        by_row: Any = self._sample.pick(self._sample.rows.data)
+        by_column = by_row.tocsc()
         return by_column.indptr.astype(np.int64), by_column.indices.astype(np.int32)
 
     def _extents(self, values: Array) -> Array:

@@ -15,7 +15,7 @@ NO_SWEEPS = Sweeps(None, None, None, None, None, 0, 0)
 MOST_INPUTS, WORD = 2**14, 64
 
 
-def sweeps_of(trees: "Trees", places: Array) -> Sweeps:
+def sweeps_of(trees: Trees, places: Array) -> Sweeps:
     """`places` are the nodes' numbers within their trees."""
     if trees.sizes.max() > MOST_SWEPT or trees.values.shape[1] > 1:
         return NO_SWEEPS

@@ -30,7 +30,7 @@ FLOPS_PER_VISIT = 500
 
 
 class Walker:
-    def __init__(self, trees: "Trees") -> None:
+    def __init__(self, trees: Trees) -> None:
         self._trees = trees
         self._places = np.arange(len(trees.children)) - trees.roots[:-1].repeat(trees.sizes)
         self._nodes = np.empty((len(trees.children), 2))
