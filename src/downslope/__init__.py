@@ -21,6 +21,7 @@ if TYPE_CHECKING:
         SGDRegressor,
     )
     from downslope.neural_network import MLPClassifier, MLPRegressor
+    from downslope.tabular import TableEncoder, TabularClassifier, TabularRegressor
     from downslope.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 __version__ = "0.1.0"
@@ -38,6 +39,9 @@ __all__ = [
     "Ridge",
     "SGDClassifier",
     "SGDRegressor",
+    "TableEncoder",
+    "TabularClassifier",
+    "TabularRegressor",
     "config_context",
     "load",
     "save",
@@ -61,6 +65,7 @@ _HOMES = {
         "SGDRegressor",
     ],
     "neural_network": ["MLPClassifier", "MLPRegressor"],
+    "tabular": ["TableEncoder", "TabularClassifier", "TabularRegressor"],
     "tree": ["DecisionTreeClassifier", "DecisionTreeRegressor"],
     "ensemble": [
         "HistGradientBoostingClassifier",

@@ -26,12 +26,9 @@ def config_context(*, backend: str | None = None, threads: int | None = None) ->
     if threads is not None and (not isinstance(threads, numbers.Integral) or threads < 1):
         raise ValueError(f"threads must be a whole number of at least 1, not {threads!r}.")
     outer = kernels.settings.get()
-    inner = kernels.Settings(backend or outer.backend, int(threads) if threads else outer.threads)
-    token = kernels.settings.set(inner)
-    try:
+    limit = int(threads) if threads else outer.threads
+    with kernels.settings.set(outer._replace(backend=backend or outer.backend, threads=limit)):
         yield
-    finally:
-        kernels.settings.reset(token)
 
 
 def show_config() -> None:

@@ -82,7 +82,7 @@ def to_onnx(model: Any) -> onnx.ModelProto:
     it has no probabilities. Numbers come out in float64.
     """
     if not hasattr(model, "_formula"):
-        raise TypeError(f"to_onnx takes downslope's own models, not {model!r}.")
+        raise TypeError(f"to_onnx takes downslope's linear models, MLPs and trees, not {model!r}.")
     check_is_fitted(model)
     formula, graph = model._formula(), Graph()
     if isinstance(formula, TreeFormula):

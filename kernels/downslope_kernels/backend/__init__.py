@@ -6,7 +6,7 @@ import importlib
 import os
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -25,6 +25,7 @@ SECONDS_PER_THREAD = 1e-5
 class Settings(NamedTuple):
     backend: str
     threads: int | None
+    may_compile: bool = True  # whether "auto" may stop to do so
 
 
 _FROM_ENVIRONMENT = Settings(os.environ.get("DOWNSLOPE_BACKEND") or "auto", None)
@@ -49,7 +50,8 @@ class _Auto:
         start = time.perf_counter()
         result = self._function(*args)
         self._spent += time.perf_counter() - start
-        if self._spent > PATIENCE and (variant := self._variant) is not None:
+        is_due = self._spent > PATIENCE and settings.get().may_compile
+        if is_due and (variant := self._variant) is not None:
             self._function, self._variant = variant.compile(), None
         return result
 
@@ -88,6 +90,13 @@ def run(entry: Kernel, precision: str, *args: Any) -> Any:
         return _load(entry, precision, True, backend)(*args)
     finally:
         threads.pool.release()
+
+
+@contextlib.contextmanager
+def without_compiling() -> Iterator[None]:
+    """For work that has promised a time. "auto" then keeps to what is compiled already."""
+    with settings.set(settings.get()._replace(may_compile=False)):
+        yield
 
 
 def thread_limit() -> int:

@@ -15,6 +15,7 @@ from downslope_kernels.common.elementary import flushed, negligible
 from downslope_kernels.common.matrix import Matrix, row_at
 from downslope_kernels.dialect import (
     LANES,
+    Doubles,
     Floats,
     Line,
     fma,
@@ -52,27 +53,30 @@ class Step(NamedTuple):
     beta2: float
     epsilon: float
     penalty: float
-    shrink: float
+    wear: float  # the share of theta that decay takes
     rate: float
 
 
 @inline
 def step_of(o: Optimiser, rate: float, earlier_steps: int, rows: int) -> Step:
-    shrink: float = max(0.0, 1.0 - rate * o.decay)
+    wear: float = rate * o.decay
     if o.rule == ADAM:
         t: float = earlier_steps + 1.0
         rate *= sqrt(1.0 - o.beta2**t) / (1.0 - o.beta1**t)
-    return Step(o.rule, o.span, o.beta1, o.beta2, o.epsilon, o.penalty / rows, shrink, rate)
+    return Step(o.rule, o.span, o.beta1, o.beta2, o.epsilon, o.penalty / rows, wear, rate)
 
 
 @inline
 def no_step() -> Step:
-    return Step(NO_UPDATE, 0, 0.0, 0.0, 0.0, 0.0, 1.0, 0.0)
+    return Step(NO_UPDATE, 0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
 
 
 @inline
-def unpenalised(s: Step) -> Step:
-    return Step(s.rule, s.span, s.beta1, s.beta2, s.epsilon, 0.0, 1.0, s.rate)
+def paced(s: Step, paces: Doubles, group: int) -> Step:
+    """Each group of parameters has a factor for the rate, and one for the penalty and the decay."""
+    rate: float = s.rate * paces[2 * group]
+    drag: float = paces[2 * group + 1]
+    return Step(s.rule, s.span, s.beta1, s.beta2, s.epsilon, s.penalty * drag, s.wear * drag, rate)
 
 
 @inline
@@ -104,6 +108,7 @@ def ask_for_state(parameters: Matrix, s: Step) -> None:
 
 @kernel
 def update(parameters: Matrix, gradient: Matrix, s: Step) -> None:
+    shrink: float = max(0.0, 1.0 - s.wear)
     for r in range(gradient.rows):
         theta: Floats = row_at(parameters, r)
         for j in range(0, gradient.columns, LANES):
@@ -112,4 +117,4 @@ def update(parameters: Matrix, gradient: Matrix, s: Step) -> None:
             move: Line = (
                 adam_move(theta, j, g, s) if s.rule == ADAM else momentum_move(theta, j, g, s)
             )
-            store(theta, j, flushed(fma(s.shrink, old, move)))
+            store(theta, j, flushed(fma(shrink, old, move)))

@@ -17,7 +17,15 @@ ACTIVATION = 2
 THETA = 3  # where the weights that lead to this level start
 VALUES = 4  # where its values start in a block, for each row of capacity
 SLOPES = 5  # likewise; the last level keeps its slopes over its values, and its targets here
-LEVEL_FIELDS = 6
+KIND = 6  # of the layer that leads to it
+ROWS = 7  # of that layer's weights
+COLUMNS = 8
+ROW_STEP = 9
+BIASES = 10  # how many it has
+LEVEL_FIELDS = 11
+
+DENSE = 0
+EMBEDDING = 1  # only the first layer, and never the last
 
 
 class Network(NamedTuple):
@@ -44,18 +52,14 @@ def field(net: Network, level: int, which: int) -> int:
 @inline
 def weights_in(flat: Floats, net: Network, i: int) -> Matrix:
     """Layer i's part of theta, or of a gradient."""
-    outer: int = i if i == net.depth else i - 1
-    inner: int = i - 1 if i == net.depth else i
     start: Floats = at(flat, field(net, i, THETA))
-    return Matrix(
-        start, field(net, outer, WIDTH), field(net, inner, WIDTH), field(net, inner, STRIDE), 1
-    )
+    return Matrix(start, field(net, i, ROWS), field(net, i, COLUMNS), field(net, i, ROW_STEP), 1)
 
 
 @inline
 def biases_in(flat: Floats, net: Network, i: int) -> Matrix:
     weights: Matrix = weights_in(flat, net, i)
-    units: int = field(net, i, WIDTH)
+    units: int = field(net, i, BIASES)
     return Matrix(row_at(weights, weights.rows), 1, units, padded(units), 1)
 
 

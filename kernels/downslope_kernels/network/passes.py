@@ -20,14 +20,16 @@ from downslope_kernels.common.product import (
     DOTS,
     SLOPE,
     TILE_ROWS,
+    UPDATE,
     Finish,
     multiply,
     simply,
 )
 from downslope_kernels.common.randomness import random_bits
-from downslope_kernels.common.updates import Step, unpenalised
+from downslope_kernels.common.updates import Step, paced, update
 from downslope_kernels.dialect import (
     LANES,
+    Doubles,
     Floats,
     Line,
     at,
@@ -38,10 +40,14 @@ from downslope_kernels.dialect import (
     store,
     where_less,
 )
+from downslope_kernels.network.embedding import add_embedding_gradient, embed
 from downslope_kernels.network.layout import (
     ACTIVATION,
+    EMBEDDING,
+    KIND,
     SLOPES,
     VALUES,
+    WIDTH,
     Block,
     Network,
     biases_in,
@@ -100,6 +106,10 @@ def forward(net: Network, block: Block, dropout: Dropout) -> Matrix:
     for i in range(1, net.depth):
         values: Matrix = level_in(block, net, i, VALUES)
         biases: Matrix = biases_in(net.theta, net, i)
+        if field(net, i, KIND) == EMBEDDING:
+            embed(values, below, weights_in(net.theta, net, i), biases.data)
+            below = values
+            continue
         finish: Finish = simply(BIAS | ACTIVATE, field(net, i, ACTIVATION), biases)
         multiply(values, below, weights_in(net.theta, net, i), finish, block.panel)
         if dropout.keep < 1.0:
@@ -125,6 +135,9 @@ def backward(net: Network, block: Block, dropout: Dropout, batch: int) -> None:
         values: Matrix = level_in(block, net, i, VALUES)
         slopes: Matrix = level_in(block, net, i, SLOPES)
         activation: int = IDENTITY if dropout.keep < 1.0 else field(net, i, ACTIVATION)
+        if field(net, i, KIND) == EMBEDDING:
+            multiply(slopes, above, weights, simply(how & DOTS, IDENTITY, values), block.panel)
+            return
         multiply(slopes, above, weights, simply(how, activation, values), block.panel)
         if dropout.keep < 1.0:
             dropout_backward(slopes, values, net, i, dropout)
@@ -142,6 +155,33 @@ def part_of(m: Matrix, by_rows: bool, part: int, parts: int) -> Matrix:
 
 
 @kernel
+def learn_embedding(
+    gradient: Floats,
+    net: Network,
+    block: Block,
+    how: int,
+    for_waves: Step,
+    for_scales: Step,
+    mine: Span,
+) -> None:
+    waves: Matrix = weights_in(net.theta, net, 1)
+    scales: Matrix = biases_in(net.theta, net, 1)
+    wave_sums: Matrix = weights_in(gradient, net, 1)
+    scale_sums: Matrix = biases_in(gradient, net, 1)
+    inputs: Matrix = level_in(block, net, 0, VALUES)
+    slopes: Matrix = level_in(block, net, 1, SLOPES)
+    adds: bool = (how & ACCUMULATE) != 0
+    add_embedding_gradient(
+        wave_sums, scale_sums.data, waves, scales.data, inputs, slopes, mine, adds
+    )
+    if how & UPDATE:
+        waves = columns_of(waves, mine.first, mine.size)
+        update(waves, columns_of(wave_sums, mine.first, mine.size), for_waves)
+        scales = columns_of(scales, mine.first, mine.size)
+        update(scales, columns_of(scale_sums, mine.first, mine.size), for_scales)
+
+
+@kernel
 def add_gradient(
     gradient: Floats,
     net: Network,
@@ -149,12 +189,19 @@ def add_gradient(
     ones: Floats,
     how: int,
     step: Step,
+    paces: Doubles,
     upcoming: Upcoming,
     part: int,
     parts: int,
 ) -> None:
     """Sum one part of every layer's gradient over the block. `how` may ACCUMULATE and UPDATE."""
     for i in range(1, net.depth + 1):
+        for_weights: Step = paced(step, paces, 2 * i)
+        for_biases: Step = paced(step, paces, 2 * i + 1)
+        if field(net, i, KIND) == EMBEDDING:
+            mine: Span = share(field(net, 0, WIDTH), LANES, part, parts)
+            learn_embedding(gradient, net, block, how, for_weights, for_biases, mine)
+            continue
         hidden: bool = i < net.depth
         below: Matrix = level_in(block, net, i - 1, VALUES)
         slopes: Matrix = transposed(outputs_in(block, net, VALUES))
@@ -166,13 +213,13 @@ def add_gradient(
             right = slopes
         out: Matrix = part_of(weights_in(gradient, net, i), hidden, part, parts)
         theta: Matrix = part_of(weights_in(net.theta, net, i), hidden, part, parts)
-        multiply(out, left, right, Finish(how, IDENTITY, theta, step, upcoming), block.panel)
+        multiply(out, left, right, Finish(how, IDENTITY, theta, for_weights, upcoming), block.panel)
         upcoming = some_of(upcoming, 0, 0)  # the first layer's work grows with the rows' size
 
         out = part_of(biases_in(gradient, net, i), False, part, parts)
         theta = part_of(biases_in(net.theta, net, i), False, part, parts)
         finish: Finish = Finish(
-            how if hidden else how | DOTS, IDENTITY, theta, unpenalised(step), upcoming
+            how if hidden else how | DOTS, IDENTITY, theta, for_biases, upcoming
         )
         left = Matrix(at(ones, block.capacity - block.rows), 1, block.rows, 0, 1)
         multiply(out, left, part_of(slopes, False, part, parts), finish, block.panel)

@@ -24,8 +24,8 @@ from downslope_kernels.common.updates import (
     Optimiser,
     Step,
     no_step,
+    paced,
     step_of,
-    unpenalised,
     update,
 )
 from downslope_kernels.dialect import (
@@ -77,6 +77,7 @@ class Work(NamedTuple):
     panels: Floats
     ones: Floats  # `capacity` of them, and then a Line of zeros
     board: Ints
+    paces: Doubles  # (levels, 2, 2): for each layer's weights and its biases
 
 
 class Job(NamedTuple):
@@ -151,7 +152,9 @@ def split_rows(job: Job, now: Round, step: Step, part: int, parts: int) -> None:
             gradient: Floats = at(work.gradients, run * work.span)
             how: int = now.how & ACCUMULATE if run == 0 else OVERWRITE
             upcoming: Upcoming = coming_after(job, now, rows)
-            add_gradient(gradient, job.net, block, work.ones, how | CLAIM, step, upcoming, 0, 1)
+            add_gradient(
+                gradient, job.net, block, work.ones, how | CLAIM, step, work.paces, upcoming, 0, 1
+            )
 
 
 @kernel
@@ -189,10 +192,10 @@ def split_parameters(job: Job, now: Round, step: Step, part: int, parts: int) ->
         for i in range(1, net.depth + 1):
             theta: Matrix = part_of(weights_in(net.theta, net, i), i < net.depth, part, parts)
             sums: Matrix = part_of(weights_in(work.gradients, net, i), i < net.depth, part, parts)
-            merge_shards(theta, sums, shards, work.span, home, step)
+            merge_shards(theta, sums, shards, work.span, home, paced(step, work.paces, 2 * i))
             theta = part_of(biases_in(net.theta, net, i), False, part, parts)
             sums = part_of(biases_in(work.gradients, net, i), False, part, parts)
-            merge_shards(theta, sums, shards, work.span, home, unpenalised(step))
+            merge_shards(theta, sums, shards, work.span, home, paced(step, work.paces, 2 * i + 1))
         return
     upcoming: Upcoming = coming_after(job, now, share(now.rows, LANES, part, parts))
     for shard in range(shards):
@@ -203,7 +206,9 @@ def split_parameters(job: Job, now: Round, step: Step, part: int, parts: int) ->
         block: Block = block_of(work, rows.first, rows.size, part)
         due: Span = share(upcoming.rows, 1, shard, shards)
         soon: Upcoming = some_of(upcoming, due.first, due.size)
-        add_gradient(work.gradients, net, block, work.ones, how, step, soon, part, parts)
+        add_gradient(
+            work.gradients, net, block, work.ones, how, step, work.paces, soon, part, parts
+        )
 
 
 @kernel

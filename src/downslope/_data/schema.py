@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import validate_data
 
 from downslope._data.columns import (
@@ -25,7 +26,7 @@ from downslope._data.rows import Rows, check_column_labels, read_rows
 from downslope._memory import Array, require_memory
 from downslope._saving.fields import Fields
 
-MOST_LEVELS = 255
+MOST_LEVELS, FEW_LEVELS = 255, 16
 NUMERALS = "number in text"
 PLAIN_LEVELS = (str, int, float, bool)
 CHUNK_CELLS, CHUNK_ROWS = 2**21, 4096
@@ -40,7 +41,8 @@ class Schema:
     others: dict[int, str]  # the columns of dates, durations or NUMERALS
 
     @classmethod
-    def of(cls, table: Any, columns: int, declared: set[int]) -> Self:
+    def of(cls, table: Any, columns: int, declared: set[int], most: int, drops_lone: bool) -> Self:
+        """With `drops_lone`, a column of many levels keeps only those that it has twice or more."""
         levels, others = {}, dict[int, str]()
         is_numeric = isinstance(table, Rows) or holds_plain_numbers(table)
         for j in sorted(declared) if is_numeric else range(columns):
@@ -50,7 +52,7 @@ class Schema:
                 if kind == CATEGORY:
                     places, names = _named_levels(column)
                     if j in declared or not _are_numerals(names):
-                        levels[j] = _commonest(places, names)
+                        levels[j] = _commonest(places, names, most, drops_lone)
                         continue
                     kind = NUMERALS
                 others |= {} if kind == NUMBER else {j: kind}
@@ -80,12 +82,12 @@ class Schema:
         return {"levels": self.levels, "column_kinds": self.others}
 
     @classmethod
-    def restored(cls, fields: Fields, columns: int) -> Self:
+    def restored(cls, fields: Fields, columns: int, most: int) -> Self:
         levels, others = fields.take("levels", dict), fields.take("column_kinds", dict)
         if not all(type(j) is int and 0 <= j < columns for j in [*levels, *others]):
             raise ValueError("levels or column_kinds names a column that is not there")
         for names in levels.values():
-            if len(names) > MOST_LEVELS or not all(type(name) in PLAIN_LEVELS for name in names):
+            if len(names) > most or not all(type(name) in PLAIN_LEVELS for name in names):
                 raise ValueError("levels must be short lists of text and numbers")
         if not all(kind in (DATE, DURATION, NUMERALS) for kind in others.values()):
             raise ValueError("column_kinds has an unknown kind")
@@ -127,10 +129,11 @@ def _are_numerals(names: list[Any]) -> bool:
     return bool(np.isnan([_number_in(name) for name in names[:: len(names) // 200]]).mean() < 0.1)
 
 
-def _commonest(places: Array, names: list[Any]) -> list[Any]:
+def _commonest(places: Array, names: list[Any], most: int, drops_lone: bool) -> list[Any]:
     counts = np.bincount(places + 1, minlength=len(names) + 1)[1:]
-    by_name = np.array(sorted(range(len(names)), key=lambda i: (type(names[i]) is str, names[i])))
-    kept = np.argsort(-counts[by_name.astype(int)], kind="stable")[:MOST_LEVELS]
+    common = np.flatnonzero(counts > (drops_lone and len(names) > FEW_LEVELS)).tolist()
+    by_name = np.array(sorted(common, key=lambda i: (type(names[i]) is str, names[i])), np.intp)
+    kept = np.argsort(-counts[by_name], kind="stable")[:most]
     return [names[i] for i in by_name[np.sort(kept)]]
 
 
@@ -165,6 +168,13 @@ class SchemaRows(Rows):
 
     def column(self, number: int) -> Array:
         return self._schema.read(self._table, number)
+
+    def some(self, picked: Array | None) -> Any:
+        """Those rows of the table itself."""
+        if picked is None:
+            return self._table
+        data = _safe_indexing(self.data, picked)
+        return Rows(data) if isinstance(self._table, Rows) else data
 
     def plain(self) -> Rows:
         require_memory(8 * self.size * self.columns, "X as numbers")

@@ -14,6 +14,16 @@ from downslope._data.sample import Sample
 from downslope._descent.plan import Epoch
 
 
+def given_validation(model: Estimator, given: tuple[Any, Any, Any]) -> Sample | None:
+    """`given` is (X_val, y_val, sample_weight_val)."""
+    if all(part is None for part in given):
+        return None
+    if given[0] is None or given[1] is None:
+        raise ValueError("X_val and y_val must be given together.")
+    validation: Sample = model._read_validation(*given)
+    return validation
+
+
 class Validated(Estimator):
     early_stopping: bool | str
     validation_fraction: float
@@ -22,11 +32,8 @@ class Validated(Estimator):
     def _split_off(
         self, sample: Sample, given: tuple[Any, Any, Any], seed: int, by_default: bool
     ) -> tuple[Sample, Sample | None]:
-        """The training and validation rows. `given` is (X_val, y_val, sample_weight_val)."""
-        if any(part is not None for part in given):
-            if given[0] is None or given[1] is None:
-                raise ValueError("X_val and y_val must be given together.")
-            validation = self._read_validation(*given)
+        """The training and validation rows."""
+        if (validation := given_validation(self, given)) is not None:
             if validation.targets.shape[1] != sample.targets.shape[1]:
                 raise ValueError("y_val must have as many columns as y.")
             return sample, validation

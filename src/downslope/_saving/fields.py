@@ -12,6 +12,11 @@ class Fields:
     def __contains__(self, name: str) -> bool:
         return self._values.get(name) is not None
 
+    def under(self, prefix: str) -> Fields:
+        """Those named `prefix.NAME`."""
+        named = ((name.partition("."), value) for name, value in self._values.items())
+        return Fields({rest: value for (first, _, rest), value in named if first == prefix})
+
     def take(self, name: str, *types: type | None) -> Any:
         if name not in self._values:
             raise ValueError(f"{name} is missing")

@@ -8,10 +8,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from downslope._base import Estimator, fitting
 from downslope._descent.estimator import DescentEstimator
+from downslope._table_reader import TableReader
 from downslope.dask._averaging import train_in_rounds
 from downslope.dask._chunks import blocks_of, paired_chunks
 from downslope.dask._spread import SpreadSample
-from downslope.tree._base import TreeEstimator
 
 
 def fit(model: Any, X: Any, y: Any, sample_weight: Any = None, *, replicas: int = 4) -> Any:
@@ -22,8 +22,8 @@ def fit(model: Any, X: Any, y: Any, sample_weight: Any = None, *, replicas: int 
     """
     if not isinstance(model, Estimator):
         raise TypeError(f"downslope.dask.fit takes downslope's own models, not {model!r}.")
-    if isinstance(model, TreeEstimator):
-        raise TypeError("Trees are fitted on one machine. downslope.dask.predict takes them.")
+    if isinstance(model, TableReader):
+        raise TypeError(f"{model!r} is fitted on one machine. downslope.dask.predict takes it.")
     if not isinstance(replicas, int | np.integer) or replicas < 1:
         raise ValueError(f"replicas must be a whole number of at least 1, not {replicas!r}.")
     _fit(model, X, y, sample_weight, int(replicas))
@@ -53,7 +53,7 @@ def predict(model: Any, X: Any, method: str = "predict") -> da.Array:
     frozen = copy.deepcopy(model)  # the model may be fitted again before this is computed
     nameless = copy.copy(frozen)
     vars(nameless).pop("feature_names_in_", None)
-    blank = np.nan if isinstance(model, TreeEstimator) else 0.0  # a category may hold no zero
+    blank = np.nan if isinstance(model, TableReader) else 0.0  # a category may hold no zero
     empty = getattr(nameless, method)(np.full((1, model.n_features_in_), blank))[:0]
     shared = delayed(frozen, traverse=False)
     parts = [

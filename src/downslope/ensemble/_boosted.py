@@ -16,16 +16,17 @@ from sklearn.utils.validation import check_is_fitted
 from downslope._base import AUTO, COUNT, NOT_NEGATIVE, POSITIVE, fitting, seed_from
 from downslope._data.sample import Sample
 from downslope._data.schema import column_number
-from downslope._descent.plan import Epoch, Progress, Vigil
+from downslope._descent.plan import Epoch, Vigil
 from downslope._descent.validation import Validated
 from downslope._descent.watch import Watch
 from downslope._formula import TreeFormula
 from downslope._memory import Array, empty_result
 from downslope._saving.fields import Fields
+from downslope._table_reader import CATEGORICAL_FEATURES
 from downslope.ensemble._booster import Booster, Recipe
 from downslope.ensemble._losses import BoostedLoss
 from downslope.tree._averaged import TWO_OR_MORE
-from downslope.tree._base import CATEGORICAL_FEATURES, TreeEstimator
+from downslope.tree._base import TreeEstimator
 from downslope.tree._growth import Size
 from downslope.tree._trees import Trees
 from downslope_kernels.common.matrix import Span
@@ -191,13 +192,7 @@ class BoostedTrees(TreeEstimator, Validated):
         )
         if is_scored and len(self._curves) == 1:
             self._curves[0, 2] = math.nan  # there is no model to score yet
-        with Watch(booster, vigil, Progress(self._seed)) as watch:
-            for _ in range(rounds):
-                booster.add_round()
-                if reason := watch.record(booster.loss):
-                    watch.reason = reason
-                    break
-        return watch
+        return booster.boost(vigil)
 
     def _as_it_stands(self) -> Self:
         twin = copy.copy(self)

@@ -7,6 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from downslope._data.sample import Sample
+from downslope._descent.plan import Progress, Vigil
+from downslope._descent.watch import Watch
 from downslope._memory import Array, aligned_zeros, require_memory, round_up
 from downslope.ensemble._losses import BY_RANK, CURVED, CUSTOM, BoostedLoss, Ledger
 from downslope.tree._bins import Bins
@@ -135,7 +137,16 @@ class Booster:
         )
         return Boosted(tree, bins.codes, seating, histograms, crew)
 
-    def add_round(self) -> None:
+    def boost(self, vigil: Vigil) -> Watch:
+        with Watch(self, vigil, Progress(self._recipe.seed)) as watch:
+            for _ in range(vigil.epochs):
+                self._add_round()
+                if reason := watch.record(self.loss):
+                    watch.reason = reason
+                    break
+        return watch
+
+    def _add_round(self) -> None:
         seed = random_bits(self._recipe.seed, self._done + len(self._grown) // self._loss.outputs)
         if self._bag < self._size:
             run(draw_rows, "float64", self._job.crew.start, self._size, self._bag, seed, 1)

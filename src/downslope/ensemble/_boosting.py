@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy.special import expit, log_expit, log_softmax, softmax
 from sklearn.utils import column_or_1d
 from sklearn.utils._param_validation import Interval, StrOptions
 
@@ -20,6 +19,7 @@ from downslope._base import (
 from downslope._data.sample import Sample
 from downslope._memory import Array
 from downslope._objective import REGRESSION_LOSSES, huber_threshold
+from downslope._scores import choices_from, log_probabilities_from, probabilities_from
 from downslope.ensemble._boosted import BoostedTrees
 from downslope.ensemble._losses import CUSTOM, LOG_LINKS, BoostedLoss
 from downslope_kernels.common import losses
@@ -99,8 +99,7 @@ class HistGradientBoostingClassifier(Classifier, BoostedTrees):
         return "softmax"
 
     def _labels(self, raw: Array) -> Array:
-        choices = raw.argmax(1) if raw.shape[1] > 1 else (raw[:, 0] > 0).astype(np.intp)
-        return np.asarray(self.classes_[choices])
+        return np.asarray(self.classes_[choices_from(raw)])
 
     def decision_function(self, X: Any) -> Array:
         """Each class's score or, with two classes, the second's log odds."""
@@ -112,12 +111,11 @@ class HistGradientBoostingClassifier(Classifier, BoostedTrees):
 
     def predict_proba(self, X: Any) -> Array:
         """(rows, classes)."""
-        return _probabilities(self._raw(X))
+        return probabilities_from(self._raw(X))
 
     def predict_log_proba(self, X: Any) -> Array:
         """The logarithm of `predict_proba`."""
-        raw = self._raw(X)
-        return np.asarray(log_softmax(raw, 1) if raw.shape[1] > 1 else log_expit(raw * [-1, 1]))
+        return log_probabilities_from(self._raw(X))
 
     def staged_decision_function(self, X: Any) -> Iterator[Array]:
         """`decision_function` after each round."""
@@ -129,12 +127,8 @@ class HistGradientBoostingClassifier(Classifier, BoostedTrees):
 
     def staged_predict_proba(self, X: Any) -> Iterator[Array]:
         """`predict_proba` after each round."""
-        return map(_probabilities, self._stages(X))
+        return map(probabilities_from, self._stages(X))
 
 
 def _scores(raw: Array) -> Array:
     return raw if raw.shape[1] > 1 else raw[:, 0]
-
-
-def _probabilities(raw: Array) -> Array:
-    return np.asarray(softmax(raw, 1) if raw.shape[1] > 1 else expit(np.hstack([-raw, raw])))

@@ -19,6 +19,7 @@ from downslope._memory import (
 from downslope._saving.fields import Fields
 from downslope_kernels.common import activations
 from downslope_kernels.network import layout
+from downslope_kernels.network.embedding import CURVES, FIELDS
 
 ACTIVATIONS = {
     "identity": activations.IDENTITY,
@@ -36,6 +37,18 @@ class Layer(NamedTuple):
     biases: Array
 
 
+class Embedding(NamedTuple):
+    """The first layer of a network for tables. The kernel's module describes it."""
+
+    numbers: int
+    waves: int
+
+    def width(self, inputs: int, precision: str) -> int:
+        return round_up(inputs, lanes(precision)) + CURVES * round_up(
+            self.numbers, lanes(precision)
+        )
+
+
 def parameters_of(widths: Sequence[int]) -> int:
     return sum((a + 1) * b for a, b in itertools.pairwise(widths))
 
@@ -43,14 +56,32 @@ def parameters_of(widths: Sequence[int]) -> int:
 class Shape:
     """Where everything lies, for networks of one architecture and precision."""
 
-    def __init__(self, widths: tuple[int, ...], activation: str, precision: str) -> None:
+    def __init__(
+        self,
+        widths: tuple[int, ...],
+        activation: str,
+        precision: str,
+        embedding: Embedding | None = None,
+    ) -> None:
+        """With an `embedding`, the second width must be its own."""
         self.widths, self.activation, self.precision = widths, activation, precision
-        self.depth, line = len(widths) - 1, lanes(precision)
-        self.parameters = parameters_of(widths)
-        require_memory(3 * self.parameters * ITEM_BYTES[precision], f"A network of widths {widths}")
+        self.depth, self.embedding, line = len(widths) - 1, embedding, lanes(precision)
+        needed = 3 * parameters_of(widths[bool(embedding) :]) * ITEM_BYTES[precision]
+        require_memory(needed, f"A network of widths {widths}")
         strides = [skewed(width, precision) for width in widths[:-1]]
-        sizes = [(width + 1) * stride for width, stride in zip(widths, strides[1:], strict=False)]
-        sizes.append(widths[-1] * strides[-1] + round_up(widths[-1], line))
+        # Each layer's rows, columns and row step, and then its biases.
+        layers = [
+            (a, b, step, b) for a, b, step in zip(widths, widths[1:], strides[1:], strict=False)
+        ]
+        layers.append((widths[-1], widths[-2], strides[-1], widths[-1]))
+        if embedding:
+            numbers = embedding.numbers
+            layers[0] = FIELDS * embedding.waves, numbers, round_up(numbers, line), widths[0]
+        self.parameters = sum(rows * columns + biases for rows, columns, _, biases in layers)
+        sizes = [
+            rows * step + max(step, round_up(biases, line)) for rows, _, step, biases in layers
+        ]
+        sizes[-1] = widths[-1] * strides[-1] + round_up(widths[-1], line)
         # A block's values come first, because prediction needs nothing else.
         rooms = [*strides, max(widths[-1], 2), 0, *strides[1:], widths[-1] + 1]
         starts = [0, *itertools.accumulate(rooms)]
@@ -58,6 +89,8 @@ class Shape:
         self.levels[:, layout.WIDTH] = widths
         self.levels[:-1, layout.STRIDE] = strides
         self.levels[1:-1, layout.ACTIVATION] = ACTIVATIONS[activation]
+        self.levels[1, layout.KIND] = layout.EMBEDDING if embedding else layout.DENSE
+        self.levels[1:, layout.ROWS : layout.BIASES + 1] = layers
         self.levels[1:, layout.THETA] = [0, *itertools.accumulate(sizes[:-1])]
         self.levels[:, layout.VALUES] = starts[: len(widths)]
         self.levels[:, layout.SLOPES] = starts[len(widths) : -1]
@@ -70,13 +103,14 @@ class Shape:
     def layers_in(self, flat: Array) -> list[Layer]:
         """Unpadded views of theta, or of anything laid out like it."""
         layers = []
-        for i, (inputs, units) in enumerate(itertools.pairwise(self.widths), 1):
-            last = i == self.depth
-            rows, stride = units if last else inputs, self.levels[i - last, layout.STRIDE]
-            start = self.levels[i, layout.THETA]
-            end = start + rows * stride
-            weights = flat[start:end].reshape(rows, stride)[:, : inputs if last else units]
-            layers.append(Layer(weights.T if last else weights, flat[end : end + units]))
+        for i, level in enumerate(self.levels[1:].tolist(), 1):
+            rows, columns, step, biases = level[layout.ROWS : layout.BIASES + 1]
+            start = level[layout.THETA]
+            end = start + rows * step
+            weights = flat[start:end].reshape(rows, step)[:, :columns]
+            layers.append(
+                Layer(weights.T if i == self.depth else weights, flat[end : end + biases])
+            )
         return layers
 
     def unpadded(self, flat: Array) -> Array:
@@ -98,8 +132,14 @@ shape_of = functools.lru_cache(maxsize=64)(Shape)
 class Network:
     """Theta and the optimiser's two moments, in one buffer."""
 
-    def __init__(self, widths: tuple[int, ...], activation: str, precision: str) -> None:
-        self.shape = shape_of(widths, activation, precision)
+    def __init__(
+        self,
+        widths: tuple[int, ...],
+        activation: str,
+        precision: str,
+        embedding: Embedding | None = None,
+    ) -> None:
+        self.shape = shape_of(widths, activation, precision, embedding)
         self._allocate()
 
     def _allocate(self) -> None:
@@ -108,6 +148,8 @@ class Network:
         self.state = buffer[: 3 * shape.span].reshape(3, shape.span)
         self.theta = self.state[0]
         self.for_kernels = layout.Network(shape.levels, shape.depth, self.theta)
+        # Factors on the rate and the penalty, for each level's weights and biases.
+        self.paces = np.tile([1.0, 1.0, 1.0, 0.0], (shape.depth + 1, 1))
 
     @property
     def layers(self) -> list[Layer]:

@@ -103,6 +103,7 @@ class Passes:
                 panels=aligned_zeros(most * PANEL_LINES * line, precision),
                 ones=(np.arange(capacity + line) < capacity).astype(precision),
                 board=aligned_zeros(most * SEAT, "int64"),
+                paces=self._network.paces,
             )
         return self._works[apart]
 

@@ -16,8 +16,9 @@ from downslope._data.sample import Sample
 from downslope._formula import TreeFormula
 from downslope._memory import Array
 from downslope._saving.fields import Fields
+from downslope._table_reader import CATEGORICAL_FEATURES
 from downslope._threads import in_threads
-from downslope.tree._base import CATEGORICAL_FEATURES, TreeEstimator
+from downslope.tree._base import TreeEstimator
 from downslope.tree._bins import Bins
 from downslope.tree._growth import Grower, Size, most_bins
 from downslope.tree._trees import Trees

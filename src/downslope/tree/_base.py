@@ -3,36 +3,21 @@
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.validation import check_is_fitted
 
-from downslope._base import Estimator
-from downslope._data.rows import Rows
 from downslope._data.sample import Sample
-from downslope._data.schema import Schema, chosen_columns, open_table, rows_under
 from downslope._memory import Array
 from downslope._saving.fields import Fields
+from downslope._table_reader import TableReader
 from downslope.tree._trees import Trees
 from downslope_kernels.common.matrix import Span
 
-CATEGORICAL_FEATURES = ["array-like", StrOptions({"from_dtype"}), None]
 LARGEST_TARGET = 1e140  # so that sums of squares are finite
 
 
-class TreeEstimator(Estimator):
-    categorical_features: Any
+class TreeEstimator(TableReader):
     _trees: Trees
-    _schema: Schema
     _weighs_trees_alike: ClassVar[bool] = True
-
-    def _read_rows(self, X: Any, *, reset: bool) -> Rows:
-        table = open_table(self, X, reset=reset)
-        if reset:
-            choice = self.categorical_features
-            is_listed = choice is not None and not isinstance(choice, str)
-            declared = chosen_columns(self, choice, "categorical_features") if is_listed else set()
-            self._schema = Schema.of(table, self.n_features_in_, declared)
-        return rows_under(self._schema, table)
 
     @staticmethod
     def _check_targets(sample: Sample, loss: Any) -> None:
@@ -79,13 +64,7 @@ class TreeEstimator(Estimator):
         return [names if names is None else np.array(names, object) for names in levels]
 
     def _saved(self) -> dict[str, Any]:
-        return super()._saved() | self._schema.saved() | self._trees.saved()
+        return super()._saved() | self._trees.saved()
 
     def _restore_trees(self, fields: Fields, width: int) -> None:
-        self._schema = Schema.restored(fields, self.n_features_in_)
         self._trees = Trees.restored(fields, self._schema.categorical, width)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        return tags

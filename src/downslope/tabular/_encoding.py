@@ -1,0 +1,200 @@
+"""From a table's cells, as its schema reads them, to columns that any model can take."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, fields
+from typing import Any, Self
+
+import numpy as np
+
+from downslope._data.columns import DATE
+from downslope._data.rows import Rows
+from downslope._data.schema import Schema
+from downslope._memory import Array, require_memory
+from downslope._saving.fields import Fields
+
+DAY = 86_400.0
+CYCLES = {"day": DAY, "week": 7 * DAY, "year": 365.2425 * DAY}
+FEWEST_CYCLES = 1.5  # with fewer, a cycle is only a trend, and would mislead beyond the data
+ID_NAME = re.compile(r"(^|[\W_])(id|Id|ID)$|[a-z](Id|ID)$|^(index|Unnamed: 0)$")
+COMMON_SHARE = 0.05  # no one value counts for more of a column, in finding its scale
+STRAIGHT, FARTHEST = 4.0, 10.0  # scaled values grow as a logarithm from one, and end at the other
+SURVEYED_ROWS, CHUNK_CELLS = 50_000, 2**20
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """The output is the numbers, then a flag for some that may be missing, then one-hot levels."""
+
+    sources: Array  # the column that each number comes from; those of two values come last
+    periods: (
+        Array  # 0 for the cell itself, and else the sine of a cycle or, if negative, its cosine
+    )
+    centres: Array
+    scales: Array
+    flagged: Array  # among the numbers
+    hot: Array  # (2, outputs): a column, and its level
+
+    @classmethod
+    def of(
+        cls, cells: Array, weights: Array | None, schema: Schema, names: Any, most_levels: int
+    ) -> tuple[Self, int]:
+        """Also count the numbers that have over two values. `cells` may have further columns."""
+        step = -(-len(cells) // SURVEYED_ROWS)
+        weights = np.ones(len(cells)) if weights is None else weights
+        found, hot = [], []
+        for j in range(cells.shape[1]):
+            column = np.ascontiguousarray(cells[:, j])
+            if j in schema.levels:
+                hot += [(j, level) for level in _common_levels(column, most_levels)]
+            elif not (j < len(names) and _is_id(column, names[j])):
+                for period in _periods(column) if schema.others.get(j) == DATE else [0.0]:
+                    values = _cycle(column, period) if period else column
+                    found.append((j, period, *_survey(values, weights, step)))
+        table = np.array(sorted((row for row in found if row[4] > 1), key=lambda row: row[4] < 3))
+        sources, periods, centres, scales, kinds, has_gaps = table.reshape(-1, 6).T.copy()
+        flagged = np.flatnonzero(has_gaps * (periods == 0))
+        levels = np.array(hot, np.int64).reshape(-1, 2).T.copy()
+        encoding = cls(sources.astype(np.int64), periods, centres, scales, flagged, levels)
+        return encoding, int((kinds > 2).sum())
+
+    @property
+    def width(self) -> int:
+        return len(self.sources) + len(self.flagged) + self.hot.shape[1]
+
+    def numbers(self, cells: Array) -> Array:
+        """Unscaled, and with their gaps."""
+        numbers = cells.take(self.sources, 1)
+        for k in np.flatnonzero(self.periods):
+            numbers[:, k] = _cycle(numbers[:, k], self.periods[k])
+        return numbers
+
+    def apply(self, cells: Array, dtype: Any, least_width: int = 0) -> Array:
+        require_memory(len(cells) * self.width * np.dtype(dtype).itemsize, "The encoded table")
+        out = np.zeros((len(cells), max(self.width, least_width)), dtype)
+        flags, step = len(self.sources), max(1, 2**16 // max(1, self.width))
+        levels = flags + len(self.flagged)
+        for first in range(0, len(cells), step):  # so that the passes over them stay in cache
+            some, part = cells[first : first + step], out[first : first + step]
+            with np.errstate(over="ignore"):
+                scaled = (self.numbers(some) - self.centres) / self.scales
+            gaps, far = np.isnan(scaled), np.abs(scaled) > STRAIGHT
+            tails = STRAIGHT + np.log1p(np.abs(scaled[far]) - STRAIGHT)
+            scaled[far] = np.copysign(tails.clip(max=FARTHEST), scaled[far])
+            part[:, :flags] = np.where(gaps, 0.0, scaled)
+            part[:, flags:levels] = gaps[:, self.flagged]
+            part[:, levels : self.width] = some[:, self.hot[0]] == self.hot[1]
+        return out
+
+    def names(self, columns: Any, schema: Schema) -> list[str]:
+        cycles = {
+            sign * period: f"_{name}_{wave}"
+            for name, period in CYCLES.items()
+            for sign, wave in ((1, "sin"), (-1, "cos"))
+        }
+        numbers = zip(self.sources, self.periods, strict=True)
+        return [
+            *(f"{columns[j]}{cycles.get(period, '')}" for j, period in numbers),
+            *(f"{columns[j]}_missing" for j in self.sources[self.flagged]),
+            *(f"{columns[j]}_{schema.levels[j][level]}" for j, level in self.hot.T.tolist()),
+        ]
+
+    def saved(self) -> dict[str, Any]:
+        return {f"encoding.{field.name}": getattr(self, field.name) for field in fields(self)}
+
+    @classmethod
+    def restored(cls, given: Fields, columns: int) -> Self:
+        sources = given.array("encoding.sources", None, dtype="int64")
+        numbers = (
+            given.array(f"encoding.{name}", len(sources))
+            for name in ("periods", "centres", "scales")
+        )
+        periods, centres, scales = numbers
+        flagged = given.array("encoding.flagged", None, dtype="int64")
+        hot = given.array("encoding.hot", 2, None, dtype="int64")
+        for places, count in (sources, columns), (hot[0], columns), (flagged, len(sources)):
+            if ((places < 0) | (places >= count)).any():
+                raise ValueError("encoding names a column that is not there")
+        if (scales <= 0).any():
+            raise ValueError("encoding.scales must be positive")
+        return cls(sources, periods, centres, scales, flagged, hot)
+
+
+def chunks_of(rows: Rows, width: int) -> Iterator[tuple[slice, Array]]:
+    """Dense float64 cells, few enough that their encoding, of this width, is small too."""
+    step = max(1, CHUNK_CELLS // max(width, rows.columns))
+    for where, chunk in rows.chunks():
+        for first in range(0, chunk.size, step):
+            cells = chunk.data[first : first + step]
+            start = where.start + first
+            cells = cells.toarray() if chunk.is_sparse else cells
+            yield slice(start, start + len(cells)), np.asarray(cells, np.float64)
+
+
+def cells_of(rows: Rows) -> Array:
+    require_memory(8 * rows.size * rows.columns, "X as a dense table")
+    cells = np.empty((rows.size, rows.columns))
+    for where, some in chunks_of(rows, 1):
+        cells[where] = some
+    return cells
+
+
+def _is_id(column: Array, name: str) -> bool:
+    """Such a column says where a row lay in a file, which may be sorted by its target."""
+    if not ID_NAME.search(name) or (column != np.rint(column)).any():
+        return False
+    return len(np.unique(column)) == len(column) > 2
+
+
+def _common_levels(column: Array, most: int) -> list[int]:
+    """Of two levels that cover every row, the first says no more than the second."""
+    known = column[~np.isnan(column)].astype(np.intp)
+    counts = np.bincount(known)
+    levels = np.sort(np.argsort(-counts, kind="stable")[: min(most, np.count_nonzero(counts))])
+    is_whole = counts[levels].sum() == len(column)
+    return list(levels[1:] if is_whole and len(levels) <= 2 else levels)
+
+
+def _periods(seconds: Array) -> list[float]:
+    span = np.fmax.reduce(seconds) - np.fmin.reduce(seconds)
+    cycles = [period for period in CYCLES.values() if span >= FEWEST_CYCLES * period]
+    return [0.0, *(sign * period for period in cycles for sign in (1, -1))]
+
+
+def _cycle(seconds: Array, period: float) -> Array:
+    angles = seconds % abs(period) * (2 * np.pi / abs(period))
+    return np.asarray((np.sin if period > 0 else np.cos)(angles).round(12))
+
+
+def _survey(column: Array, weights: Array, step: int) -> tuple[float, float, int, bool]:
+    """A centre, a scale, how many distinct cells there are (a gap is one), and whether it has gaps.
+
+    The scale lies between the quartiles of values whose shares are capped, so that neither a
+    sentinel nor a flood of zeros decides it.
+    """
+    is_finite, has_gaps = np.isfinite(column), bool(np.isnan(column).any())
+    if not is_finite.any():
+        return 0.0, 1.0, 1, has_gaps
+    chosen = np.flatnonzero(is_finite)
+    known = column[chosen]
+    chosen = (
+        chosen if step == 1 else np.r_[chosen[::step], chosen[[known.argmin(), known.argmax()]]]
+    )
+    values, places = np.unique(column[chosen], return_inverse=True)
+    shares = np.bincount(places, weights[chosen])
+
+    def quantile(masses: Array, share: float) -> float:
+        reached = np.cumsum(masses)
+        return float(values[reached.searchsorted(share * reached[-1])])
+
+    centre, capped = quantile(shares, 0.5 + 1e-9), shares.clip(max=COMMON_SHARE * shares.sum())
+    scale = quantile(capped, 0.75 - 1e-9) / 2 - quantile(capped, 0.25 + 1e-9) / 2
+    if scale == 0 and len(values) > 1:
+        distances = np.sort(np.abs(values / 2 - centre / 2))[1:]
+        scale = distances[(len(distances) - 1) // 2]
+    return (
+        centre,
+        min(2 * scale, 1e308) or 1.0,
+        len(values) + (has_gaps and len(values) == 1),
+        has_gaps,
+    )

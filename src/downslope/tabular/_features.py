@@ -1,0 +1,122 @@
+"""A table as the members see it: scaled for networks, plain for trees, and with target means."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from downslope._data.rows import Rows
+from downslope._data.schema import MOST_LEVELS, Schema
+from downslope._memory import Array
+from downslope._saving.fields import Fields
+from downslope.tabular._encoding import Encoding
+
+HOT_LEVELS = 64  # a category with more also gets the mean target of each level
+MOST_MEANS = 8  # classes
+PRIOR_ROWS = 10.0
+
+
+class Inputs(NamedTuple):
+    scaled: Rows
+    plain: Rows
+
+
+@dataclass(frozen=True)
+class Features:
+    schema: Schema
+    encoding: Encoding
+    numbers: int  # of the scaled columns, those that have over two values; they come first
+    means: Array  # for each level of each wide category, and then its gaps: targets, and a count
+
+    @classmethod
+    def learn(
+        cls, schema: Schema, names: Any, cells: Array, targets: Array, weights: Array, folds: Array
+    ) -> tuple[Self, Inputs]:
+        """`targets` has a column for each mean. A row's own means come from the other folds.
+
+        A fold of -1 is never held out. If all other rows are one fold, that is a validation set,
+        which shapes nothing.
+        """
+        is_given = folds.max() == 0
+        kept = np.flatnonzero(folds < 0) if is_given else slice(None)
+        inner = np.where(folds < 0, 1 + np.arange(len(folds)) % 5, 0) if is_given else folds
+        tables, extras = [np.zeros((0, targets.shape[1] + 1))], [cells]
+        for j in _wide_categories(schema):
+            size = len(schema.levels[j]) + 1
+            levels, own = _with_gaps(cells[:, j], size), np.empty((len(cells), tables[0].shape[1]))
+            counted = weights * (folds < 0) if is_given else weights
+            tables.append(_level_means(levels, size, targets, counted))
+            for fold in np.unique(inner):
+                held = inner == fold
+                own[held] = _level_means(levels, size, targets, counted * ~held)[levels[held]]
+            own[:, -1] = tables[-1][levels, -1]
+            extras.append(own)
+        cells = np.hstack(extras) if len(extras) > 1 else cells
+        encoding, numbers = Encoding.of(cells[kept], weights[kept], schema, names, HOT_LEVELS)
+        features = cls(schema, encoding, numbers, np.concatenate(tables))
+        return features, features._of_extended(cells)
+
+    @cached_property
+    def _categories(self) -> list[int]:
+        """Those that trees take as they are."""
+        return [
+            j for j, names in sorted(self.schema.levels.items()) if 0 < len(names) <= MOST_LEVELS
+        ]
+
+    @property
+    def scaled_width(self) -> int:
+        return max(1, self.encoding.width)
+
+    @property
+    def categorical(self) -> Array:
+        """For the plain columns."""
+        numbers = len(self.encoding.sources)
+        places = np.arange(max(1, numbers + len(self._categories)))
+        return (places >= numbers) & bool(self._categories)
+
+    def of(self, cells: Array) -> Inputs:
+        extras, first = [cells], 0
+        for j in _wide_categories(self.schema):
+            size = len(self.schema.levels[j]) + 1
+            extras.append(self.means[first + _with_gaps(cells[:, j], size)])
+            first += size
+        return self._of_extended(np.hstack(extras) if first else cells)
+
+    def _of_extended(self, cells: Array) -> Inputs:
+        plain = self.encoding.numbers(cells)
+        if self._categories:
+            plain = np.hstack([plain, cells[:, self._categories]])
+        plain = np.ascontiguousarray(plain) if plain.size else np.zeros((len(cells), 1))
+        return Inputs(Rows(self.encoding.apply(cells, np.float32, 1)), Rows(plain))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.schema, self.encoding, self.numbers, self.means)
+
+    def saved(self) -> dict[str, Any]:
+        return self.encoding.saved() | {"numbers": self.numbers, "level_means": self.means}
+
+    @classmethod
+    def restored(cls, fields: Fields, schema: Schema) -> Self:
+        wide = _wide_categories(schema)
+        means = fields.array("level_means", sum(len(schema.levels[j]) + 1 for j in wide), None)
+        encoding = Encoding.restored(fields, schema.columns + len(wide) * means.shape[1])
+        if (numbers := fields.count("numbers")) > len(encoding.sources):
+            raise ValueError("numbers disagrees with the encoding")
+        return cls(schema, encoding, numbers, means)
+
+
+def _wide_categories(schema: Schema) -> list[int]:
+    return [j for j, names in sorted(schema.levels.items()) if len(names) > HOT_LEVELS]
+
+
+def _with_gaps(column: Array, size: int) -> Array:
+    return np.where(np.isnan(column), size - 1, column).astype(np.intp)
+
+
+def _level_means(levels: Array, size: int, targets: Array, weights: Array) -> Array:
+    """Each level's distance from the mean of all, shrunk if it has few rows; and its count."""
+    counts = np.bincount(levels, weights, size)
+    sums = np.column_stack([np.bincount(levels, weights * column, size) for column in targets.T])
+    usual = counts[:, None] * sums.sum(0) / (counts.sum() or 1)
+    return np.column_stack([(sums - usual) / (counts[:, None] + PRIOR_ROWS), np.log1p(counts)])
