@@ -1,14 +1,19 @@
-"""Every public estimator, so that a new one inherits all the checks in tests/every_model."""
+"""Every public model, so that a new one inherits all the checks in tests/every_model."""
 
 import numpy as np
-from sklearn.base import BaseEstimator, is_classifier
+from sklearn.base import ClassifierMixin, RegressorMixin, is_classifier
 
 import downslope
 
 NAMES = (getattr(downslope, name) for name in downslope.__all__)
-KINDS = [kind for kind in NAMES if isinstance(kind, type) and issubclass(kind, BaseEstimator)]
-TREES = [kind for kind in KINDS if "categorical_features" in kind().get_params()]
-SMOOTH = [kind for kind in KINDS if kind not in TREES]
+KINDS = [
+    kind
+    for kind in NAMES
+    if isinstance(kind, type) and issubclass(kind, ClassifierMixin | RegressorMixin)
+]
+TREES = [kind for kind in KINDS if hasattr(kind, "apply")]
+BLENDS = [kind for kind in KINDS if "effort" in kind().get_params()]
+SMOOTH = [kind for kind in KINDS if kind not in TREES + BLENDS]
 QUICK = {"hidden_layer_sizes": (9,), "max_iter": 8, "tol": None}
 
 
@@ -18,7 +23,7 @@ def takes(kind, parameter):
 
 def make(kind, **options):
     """Seeded, and with only those of the options that it takes."""
-    options = {"random_state": 0} | options
+    options = {"random_state": 0, "effort": "low"} | options
     return kind(**{name: value for name, value in options.items() if takes(kind, name)})
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from models import KINDS, make, quick
+from models import SMOOTH, TREES, make, quick
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import is_classifier
 from sklearn.datasets import load_diabetes, load_wine
@@ -36,7 +36,7 @@ def assert_agrees(model, X):
     assert_allclose(found[1], detail(X).reshape(len(X), -1), atol=1e-5)
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", SMOOTH + TREES)
 def test_real_data_with_a_large_offset(kind):
     if not is_classifier(kind()):
         X, y = load_diabetes(return_X_y=True, scaled=False)

@@ -24,6 +24,7 @@ def test_check_estimator(kind):
 
 
 def test_a_parallel_search_over_a_pipeline(kind, backend, monkeypatch):
+    monkeypatch.undo()  # the workers would not have the small blends
     monkeypatch.setenv("DOWNSLOPE_BACKEND", backend)
     pipeline = make_pipeline(PolynomialFeatures(), quick(kind))
     search = GridSearchCV(

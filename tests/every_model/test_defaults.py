@@ -7,10 +7,10 @@ import threading
 
 import numpy as np
 import pytest
-from models import answers, go_on, make, quick, table
+from models import BLENDS, answers, go_on, make, quick, table
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from sklearn.base import is_classifier
+from sklearn.base import clone, is_classifier
 
 x = np.linspace(-1, 1, 200)[:, None]
 
@@ -22,7 +22,14 @@ def test_raw_inputs_and_targets(regressor):
 
 def test_unix_times(classifier):
     X = 1.7e9 + 86400.0 * np.repeat([0, 1], 4)[:, None]
-    model = make(classifier, bootstrap=False).fit(X, [0, 0, 0, 1, 0, 1, 1, 1])
+    y = [0, 0, 0, 1, 0, 1, 1, 1]
+    model = make(classifier, bootstrap=False).fit(X, y)
+    if classifier in BLENDS:  # which shrink what they learn from eight rows
+        assert_allclose(
+            model.predict_proba(X), clone(model).fit(X[0] < X, y).predict_proba(X[0] < X)
+        )
+        assert_array_equal(model.predict(X[[0, 4]]), [0, 1])
+        return
     assert_allclose(model.predict_proba(X[[0, 4]])[:, 1], [0.25, 0.75], atol=1e-3)
 
 

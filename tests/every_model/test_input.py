@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from models import TREES, answers, go_on, quick, table
+from models import SMOOTH, answers, go_on, quick, table
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
@@ -146,7 +146,7 @@ BAD_ROWS = [
 
 @pytest.mark.parametrize(("spoil", "cause"), BAD_ROWS)
 def test_bad_rows_are_named_and_cost_nothing(kind, spoil, cause):
-    if kind in TREES and cause in ("NaN", "infinity"):
+    if kind not in SMOOTH and cause in ("NaN", "infinity"):
         assert np.isfinite(
             answers(quick(kind).fit(spoil(table()[0]), table()[1]), table()[0])
         ).all()

@@ -25,12 +25,13 @@ def test_units_do_not_matter(kind, data, rows, columns, seed):
 
 
 @given(data=st.data(), rows=st.integers(9, 60), columns=st.integers(1, 20), seed=SEEDS)
-def test_a_weight_is_a_number_of_copies(kind, data, rows, columns, seed):
+def test_a_weight_is_a_number_of_copies(single, data, rows, columns, seed):
+    """Not in a blend, where copies may fall into different folds."""
     X, y = table(rows, columns, seed)
     weights = data.draw(arrays(int, rows, elements=st.integers(0, 4)))
     weights[np.unique(y, return_index=True)[1]] += 1
     whole = {"batch_size": "full", "bootstrap": False, "min_samples_leaf": 1}
-    model = quick(kind, early_stopping=False, dtype="float64", **whole)
+    model = quick(single, early_stopping=False, dtype="float64", **whole)
     copied = answers(model.fit(X.repeat(weights, 0), y.repeat(weights)), X)
     assert_allclose(answers(model.fit(X, y, sample_weight=weights), X), copied, atol=1e-6)
 

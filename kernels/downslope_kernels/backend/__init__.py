@@ -25,7 +25,6 @@ SECONDS_PER_THREAD = 1e-5
 class Settings(NamedTuple):
     backend: str
     threads: int | None
-    may_compile: bool = True  # whether "auto" may stop to do so
 
 
 _FROM_ENVIRONMENT = Settings(os.environ.get("DOWNSLOPE_BACKEND") or "auto", None)
@@ -50,8 +49,7 @@ class _Auto:
         start = time.perf_counter()
         result = self._function(*args)
         self._spent += time.perf_counter() - start
-        is_due = self._spent > PATIENCE and settings.get().may_compile
-        if is_due and (variant := self._variant) is not None:
+        if self._spent > PATIENCE and (variant := self._variant) is not None:
             self._function, self._variant = variant.compile(), None
         return result
 
@@ -94,8 +92,13 @@ def run(entry: Kernel, precision: str, *args: Any) -> Any:
 
 @contextlib.contextmanager
 def without_compiling() -> Iterator[None]:
-    """For work that has promised a time. "auto" then keeps to what is compiled already."""
-    with settings.set(settings.get()._replace(may_compile=False)):
+    """For work that has promised a time: "auto" keeps to Cython, if that was built."""
+    chosen = settings.get()
+    if chosen.backend == "auto":
+        with contextlib.suppress(ImportError):
+            fallback.module_for("common", "float64")
+            chosen = chosen._replace(backend="cython")
+    with settings.set(chosen):
         yield
 
 

@@ -2,12 +2,12 @@
 
 import math
 import threading
-import time
+from time import perf_counter
 
 
 class Clock:
     def __init__(self, seconds: float | None) -> None:
-        self._end = time.perf_counter() + (math.inf if seconds is None else seconds)
+        self._end = perf_counter() + (math.inf if seconds is None else seconds)
         self._limit = seconds
         self._lock = threading.Lock()
         self._claims, self._threads = 1.0, 1
@@ -23,7 +23,7 @@ class Clock:
         with self._lock:
             share = min(1.0, claim * self._threads / max(self._claims, claim))
             self._claims -= claim
-        now = time.perf_counter()
+        now = perf_counter()
         return Allotment(self, now + share * max(0.0, self._end - now))
 
     def abandon(self) -> None:
@@ -36,7 +36,7 @@ class Allotment:
 
     @property
     def seconds(self) -> float:
-        return max(0.0, self._end - time.perf_counter())
+        return max(0.0, self._end - perf_counter())
 
     def trim(self, wanted: int, seconds_each: float) -> int:
         """How many of these steps there is time for. It is at least one."""

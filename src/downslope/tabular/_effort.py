@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 USUAL_ROWS, GROWTH = 4000, 0.6  # a budget grows as this power of the rows
+STARVED = 4.0
 
 
 class NetworkEffort(NamedTuple):
@@ -46,3 +47,12 @@ EFFORTS = {
 
 def budget(seconds: float, rows: int) -> float:
     return float(seconds * (rows / USUAL_ROWS) ** GROWTH)
+
+
+def effort_for(name: str, rows: int, thread_seconds: float) -> Effort:
+    """A lesser effort done well beats a greater one with a fraction of the time it needs."""
+    for effort in reversed(list(EFFORTS.values())[: list(EFFORTS).index(name) + 1]):
+        seconds = effort.tree_seconds + sum(each.seconds for each in effort.networks.values())
+        if effort.folds * budget(seconds, rows) < STARVED * thread_seconds:
+            break
+    return effort

@@ -18,6 +18,7 @@ CYCLES = {"day": DAY, "week": 7 * DAY, "year": 365.2425 * DAY}
 FEWEST_CYCLES = 1.5  # with fewer, a cycle is only a trend, and would mislead beyond the data
 ID_NAME = re.compile(r"(^|[\W_])(id|Id|ID)$|[a-z](Id|ID)$|^(index|Unnamed: 0)$")
 COMMON_SHARE = 0.05  # no one value counts for more of a column, in finding its scale
+QUARTILES = np.array([0.25 + 1e-9, 0.5 - 1e-9, 0.75 - 1e-9])  # a tie goes inwards
 STRAIGHT, FARTHEST = 4.0, 10.0  # scaled values grow as a logarithm from one, and end at the other
 SURVEYED_ROWS, CHUNK_CELLS = 50_000, 2**20
 
@@ -169,8 +170,8 @@ def _cycle(seconds: Array, period: float) -> Array:
 def _survey(column: Array, weights: Array, step: int) -> tuple[float, float, int, bool]:
     """A centre, a scale, how many distinct cells there are (a gap is one), and whether it has gaps.
 
-    The scale lies between the quartiles of values whose shares are capped, so that neither a
-    sentinel nor a flood of zeros decides it.
+    The first two come from quartiles of values whose shares are capped, so that neither a sentinel
+    nor a flood of zeros decides them.
     """
     is_finite, has_gaps = np.isfinite(column), bool(np.isnan(column).any())
     if not is_finite.any():
@@ -183,12 +184,9 @@ def _survey(column: Array, weights: Array, step: int) -> tuple[float, float, int
     values, places = np.unique(column[chosen], return_inverse=True)
     shares = np.bincount(places, weights[chosen])
 
-    def quantile(masses: Array, share: float) -> float:
-        reached = np.cumsum(masses)
-        return float(values[reached.searchsorted(share * reached[-1])])
-
-    centre, capped = quantile(shares, 0.5 + 1e-9), shares.clip(max=COMMON_SHARE * shares.sum())
-    scale = quantile(capped, 0.75 - 1e-9) / 2 - quantile(capped, 0.25 + 1e-9) / 2
+    reached = np.cumsum(shares.clip(max=COMMON_SHARE * shares.sum()))
+    low, centre, high = values[reached.searchsorted(QUARTILES * reached[-1])]
+    scale = high / 2 - low / 2
     if scale == 0 and len(values) > 1:
         distances = np.sort(np.abs(values / 2 - centre / 2))[1:]
         scale = distances[(len(distances) - 1) // 2]

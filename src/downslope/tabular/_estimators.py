@@ -1,5 +1,6 @@
 """The models that need no tuning."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
@@ -29,7 +30,7 @@ from downslope._scores import choices_from, log_probabilities_from, probabilitie
 from downslope._table_reader import CATEGORICAL_FEATURES, TableReader
 from downslope.tabular._clock import Clock
 from downslope.tabular._committee import Committee, Member, convene
-from downslope.tabular._effort import EFFORTS
+from downslope.tabular._effort import EFFORTS, effort_for
 from downslope.tabular._encoding import cells_of, chunks_of
 from downslope.tabular._features import MOST_MEANS, Features
 from downslope.tabular._folds import NEVER, deal_folds, deal_groups, read_groups, thin
@@ -78,12 +79,15 @@ class Tabular(TableReader):
         If rows are not independent, give `groups` that must stay together, or a validation set.
         """
         clock, seed = Clock(self.time_limit), seed_from(self.random_state)
-        rng, effort = np.random.default_rng([seed, 3]), EFFORTS[self.effort]
+        rng = np.random.default_rng([seed, 3])
         sample: Any = self._read(X, y, sample_weight, reset=True)
         picked = self._affordable(sample, 1.0, rng, clock)
         table = sample.rows.some(picked)
         self._learn_schema(table)
         parts = [(cells_of(rows_under(self._schema, table)), replace(sample, picked=picked))]
+        seconds = (self.time_limit or math.inf) * thread_limit()
+        effort = effort_for(self.effort, sample.size, seconds)
+        clock.was_short |= effort is not EFFORTS[self.effort]
         validation = given_validation(self, (X_val, y_val, sample_weight_val))
         if validation is not None:
             if groups is not None:

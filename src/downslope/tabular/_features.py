@@ -1,6 +1,6 @@
 """A table as the members see it: scaled for networks, plain for trees, and with target means."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -10,11 +10,13 @@ from downslope._data.rows import Rows
 from downslope._data.schema import MOST_LEVELS, Schema
 from downslope._memory import Array
 from downslope._saving.fields import Fields
+from downslope.linear_model import Ridge
 from downslope.tabular._encoding import Encoding
 
 HOT_LEVELS = 64  # a category with more also gets the mean target of each level
 MOST_MEANS = 8  # classes
-PRIOR_ROWS = 10.0
+RIDGE = 10.0
+PRIOR_ROWS = 0.1, 1000.0
 
 
 class Inputs(NamedTuple):
@@ -42,10 +44,12 @@ class Features:
         kept = np.flatnonzero(folds < 0) if is_given else slice(None)
         inner = np.where(folds < 0, 1 + np.arange(len(folds)) % 5, 0) if is_given else folds
         tables, extras = [np.zeros((0, targets.shape[1] + 1))], [cells]
+        counted = weights * (folds < 0) if is_given else weights
+        if _wide_categories(schema):
+            targets = _unexplained(schema, names, cells, targets, counted)
         for j in _wide_categories(schema):
             size = len(schema.levels[j]) + 1
             levels, own = _with_gaps(cells[:, j], size), np.empty((len(cells), tables[0].shape[1]))
-            counted = weights * (folds < 0) if is_given else weights
             tables.append(_level_means(levels, size, targets, counted))
             for fold in np.unique(inner):
                 held = inner == fold
@@ -110,6 +114,18 @@ def _wide_categories(schema: Schema) -> list[int]:
     return [j for j, names in sorted(schema.levels.items()) if len(names) > HOT_LEVELS]
 
 
+def _unexplained(schema: Schema, names: Any, cells: Array, targets: Array, weights: Array) -> Array:
+    """What a linear model of the other columns leaves. A level's mean of that is far less noisy."""
+    encoding = Encoding.of(cells, None, schema, names, HOT_LEVELS)[0]
+    encoding = replace(
+        encoding, hot=encoding.hot[:, ~np.isin(encoding.hot[0], _wide_categories(schema))]
+    )
+    X = encoding.apply(cells, np.float32, 1)
+    return np.asarray(
+        targets - Ridge(RIDGE).fit(X, targets, weights).predict(X).reshape(targets.shape)
+    )
+
+
 def _with_gaps(column: Array, size: int) -> Array:
     return np.where(np.isnan(column), size - 1, column).astype(np.intp)
 
@@ -117,6 +133,12 @@ def _with_gaps(column: Array, size: int) -> Array:
 def _level_means(levels: Array, size: int, targets: Array, weights: Array) -> Array:
     """Each level's distance from the mean of all, shrunk if it has few rows; and its count."""
     counts = np.bincount(levels, weights, size)
-    sums = np.column_stack([np.bincount(levels, weights * column, size) for column in targets.T])
-    usual = counts[:, None] * sums.sum(0) / (counts.sum() or 1)
-    return np.column_stack([(sums - usual) / (counts[:, None] + PRIOR_ROWS), np.log1p(counts)])
+    total, seen = counts.sum() or 1.0, np.count_nonzero(counts)
+    gaps = targets - np.einsum("i,ik->k", weights, targets) / total
+    sums = np.column_stack([np.bincount(levels, weights * column, size) for column in gaps.T])
+    # The analysis of variance says how many rows it takes to believe a level's own mean.
+    explained = (sums**2 / np.where(counts > 0, counts, 1)[:, None]).sum(0)
+    within = (np.einsum("i,ik,ik->k", weights, gaps, gaps) - explained) / max(total - seen, 1)
+    between = np.maximum(explained - (seen - 1) * within, 0) / total
+    prior = (within / (between + 1e-12)).clip(*PRIOR_ROWS)
+    return np.column_stack([sums / (counts[:, None] + prior), np.log1p(counts)])

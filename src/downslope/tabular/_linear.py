@@ -28,7 +28,7 @@ def fit_linear(task: Task, splits: list[Array], allotment: Allotment) -> list[Ne
 
     def some(mask: Array) -> Array:
         rows = np.flatnonzero(mask)
-        return rows[:: -(-len(rows) // most)]
+        return rows[:: -(-len(rows) // most)].copy()
 
     training, held = [some(~mask) for mask in splits], [some(mask) for mask in splits]
     judges = [Judge(task.objective(), task.sample.only(rows)) for rows in held]
