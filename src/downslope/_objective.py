@@ -97,9 +97,9 @@ class Judge:
         """Accuracy or R², as the estimator's `score` would give."""
         targets = self._examples.targets
         if raw.shape[1] > targets.shape[1]:
-            return float(self._mean(raw.argmax(1) == targets[:, 0]))
+            return min(1.0, float(self._mean(raw.argmax(1) == targets[:, 0])))
         if self._loss.kind > losses.POISSON:
-            return float(self._mean(((raw > 0) == targets).all(1)))
+            return min(1.0, float(self._mean(((raw > 0) == targets).all(1))))
         predicted = np.exp(raw.clip(max=300)) if self._loss.kind == losses.POISSON else raw
         error = self._mean(np.square(predicted - targets))
         variance = self._mean(np.square(targets - self._mean(targets)))

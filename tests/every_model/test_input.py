@@ -106,6 +106,11 @@ def test_labels_of_any_type(classifier, labels):
     assert_array_equal(model.predict(X), np.asarray(labels)[plain.predict(X)])
 
 
+def test_a_gap_in_a_list_of_words_is_not_a_class(classifier):
+    with pytest.raises(ValueError, match="NaN"):
+        quick(classifier).fit(table()[0], [np.nan, "a", "b"] * 40)
+
+
 @pytest.mark.parametrize("names", [NAMES, [0, 1, 2, 3]])
 def test_reordered_columns_are_refused(kind, names):
     X, y = table()
@@ -165,6 +170,7 @@ def test_bad_rows_are_named_and_cost_nothing(kind, spoil, cause):
     ("change", "cause"),
     [
         ({"y": spoilt(table()[1], np.nan)}, "NaN"),
+        ({"y": np.array([1, 2, "NaT"] * 40, "m8[s]")}, "missing"),
         ({"y": table()[1][1:]}, "inconsistent numbers"),
         ({"sample_weight": -np.ones(120)}, "Negative"),
         ({"sample_weight": np.zeros(120)}, "zero"),

@@ -186,3 +186,28 @@ def test_public_tables_straight_from_the_file(data_folder, name, least):
     X_train, X_test, y_train, y_test = train_test_split(frame, y, random_state=0)
     model = (TabularRegressor if y.dtype == float else TabularClassifier)(**LOW)
     assert model.fit(X_train, y_train).score(X_test, y_test) > least
+
+
+def test_a_straight_line_through_a_skewed_column():
+    skewed, unseen = np.exp(2 * X), np.exp(2 * UNSEEN)
+    model = TabularRegressor(**LOW).fit(skewed, skewed[:, :2].sum(1))
+    assert model.score(unseen, unseen[:, :2].sum(1)) > 0.99
+
+
+def test_two_telling_columns_among_a_thousand():
+    wide = np.random.default_rng(0).normal(size=(650, 1000))
+    y = 2 * wide[:, -1] + wide[:, -2] + 0.3 * X[:650, 0]
+    assert TabularRegressor(**LOW).fit(wide[:150], y[:150]).score(wide[150:], y[150:]) > 0.8
+
+
+def test_lopsided_groups():
+    model = TabularRegressor(**LOW).fit(X, X[:, 0] ** 2, groups=np.arange(1500) < 10)
+    assert model.score(UNSEEN, UNSEEN[:, 0] ** 2) > 0.9
+
+
+def test_a_rare_class_outlives_a_time_limit(monkeypatch):
+    monkeypatch.setattr(_clock, "perf_counter", lambda: 0.0)
+    many = np.random.default_rng(0).normal(size=(200_000, 2))
+    y = many[:, 0] + 0.3 * np.random.default_rng(1).logistic(size=200_000) > 4
+    model = TabularClassifier(time_limit=0.5, n_jobs=1, **LOW).fit(many, y)
+    assert_allclose(model.predict_proba(many)[:, 1].mean(), y.mean(), rtol=0.6)

@@ -177,3 +177,32 @@ def test_a_very_sparse_table_gives_the_same_model(kind):
     y, weights = target_for(kind, 3 + 3 * X.sum(1)), rng.integers(3, size=400)
     models = [quick(kind).fit(each, y, weights) for each in (X, sparse.csr_array(X))]
     assert_array_equal(answers(models[0], X), answers(models[1], X))
+
+
+DAYS = pd.Series(pd.date_range("2020", periods=200, freq="37h"))
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        DAYS.astype(str),
+        DAYS.dt.strftime("%Y-%m-%dT%H:%M+02:00"),
+        DAYS.dt.to_period("D"),
+        [f"${n * 37.1:,.2f}" for n in range(200)],
+        ["?" if n == 8 else str(n) for n in range(200)],
+    ],
+)
+def test_dates_and_numbers_in_other_clothes(column):
+    X, y = pd.DataFrame({"x": column}), np.arange(200.0)
+    assert DecisionTreeRegressor().fit(X[::2], y[::2]).score(X[1::2], y[1::2]) > 0.99
+
+
+def test_a_declared_category_stays_one():
+    X = pd.DataFrame({"zip": pd.Categorical([str(n) for n in range(300)])})
+    for table in X, pl.from_pandas(X):
+        assert DecisionTreeRegressor().fit(table, np.arange(300)).is_categorical_.all()
+
+
+def test_rows_as_lists():
+    rows = [["a", 1], ["b", None], [pd.NA, pd.NA]]
+    assert_array_equal(DecisionTreeRegressor().fit(rows, [1, 2, 3]).predict(rows), [1, 2, 3])

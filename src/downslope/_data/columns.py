@@ -28,6 +28,10 @@ class ArrayColumn:
     def kind(self) -> str:
         return NUMBER
 
+    def is_declared(self) -> bool:
+        """Whether its type says that it is a category."""
+        return str(self._cells.dtype).startswith(("category", "Categorical", "Enum"))
+
     def numbers(self) -> Array:
         """In float64, with NaN for a missing cell."""
         return np.asarray(self._cells)
@@ -46,18 +50,22 @@ class ObjectColumn(ArrayColumn):
         return CATEGORY if holds_text(self._cells) else NUMBER
 
     def numbers(self) -> Array:
-        return np.asarray(self._cells.astype(np.float64))
+        return np.array([np.nan if _is_missing(cell) else cell for cell in self._cells], float)
 
     def factorize(self) -> tuple[Array, list[Any]]:
         seen: dict[Any, int] = {}
         places = [
-            -1 if cell is None or cell != cell else seen.setdefault(cell, len(seen))
-            for cell in self._cells
+            -1 if _is_missing(cell) else seen.setdefault(cell, len(seen)) for cell in self._cells
         ]
         return np.array(places), list(seen)
 
 
 class PandasColumn(ArrayColumn):
+    def __init__(self, cells: Any) -> None:
+        super().__init__(
+            cells.dt.to_timestamp() if cells.dtype.name.startswith("period") else cells
+        )
+
     def kind(self) -> str:
         from pandas.api.types import infer_dtype
 
@@ -121,6 +129,11 @@ class PolarsColumn(ArrayColumn):
             return np.full(len(cells), -1), []
         places = cells.replace_strict(values, np.arange(len(values)), default=-1)
         return places.to_numpy(), values.to_list()
+
+
+def _is_missing(cell: Any) -> bool:
+    same = cell == cell  # pandas.NA gives itself, which is neither true nor false
+    return cell is None or not (isinstance(same, bool | np.bool_) and same)
 
 
 def holds_text(objects: Array) -> bool:

@@ -1,7 +1,6 @@
 """What each column of a table holds, and the table read as numbers on that understanding."""
 
 import contextlib
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -23,11 +22,11 @@ from downslope._data.columns import (
     some_rows,
 )
 from downslope._data.rows import Rows, check_column_labels, read_rows
+from downslope._data.text import ISO_DATES, NUMERALS, READERS, kind_in_text, number_in
 from downslope._memory import Array, require_memory
 from downslope._saving.fields import Fields
 
 MOST_LEVELS, FEW_LEVELS = 255, 16
-NUMERALS = "number in text"
 PLAIN_LEVELS = (str, int, float, bool)
 CHUNK_CELLS, CHUNK_ROWS = 2**21, 4096
 
@@ -38,7 +37,7 @@ class Schema:
 
     columns: int
     levels: dict[int, list[Any]]  # of each category column, in order of name
-    others: dict[int, str]  # the columns of dates, durations or NUMERALS
+    others: dict[int, str]  # the columns of dates, durations, or numbers or dates in text
 
     @classmethod
     def of(cls, table: Any, columns: int, declared: set[int], most: int, drops_lone: bool) -> Self:
@@ -51,12 +50,16 @@ class Schema:
                 kind = CATEGORY if j in declared else column.kind()
                 if kind == CATEGORY:
                     places, names = _named_levels(column)
-                    if j in declared or not _are_numerals(names):
+                    is_meant = j in declared or column.is_declared()
+                    if is_meant or not (found := kind_in_text(names, len(places))):
                         levels[j] = _commonest(places, names, most, drops_lone)
                         continue
-                    kind = NUMERALS
+                    kind = found
                 others |= {} if kind == NUMBER else {j: kind}
         return cls(columns, levels, others)
+
+    def holds_dates(self, j: int) -> bool:
+        return self.others.get(j) in (DATE, ISO_DATES)
 
     @cached_property
     def categorical(self) -> Array:
@@ -70,13 +73,16 @@ class Schema:
             if j in self.levels:
                 return _level_numbers(column, self.levels[j])
             kind, expected = column.kind(), self.others.get(j, NUMBER)
-            if kind == expected or (kind, expected) == (NUMBER, NUMERALS):
+            if kind == expected or (kind, expected) in ((NUMBER, NUMERALS), (DATE, ISO_DATES)):
                 return column.numbers() if kind == NUMBER else column.times()
             places, values = column.factorize()
             is_numeric = expected == NUMBER and all(type(value) in (int, float) for value in values)
-            if values and not is_numeric and (kind, expected) != (CATEGORY, NUMERALS):
+            read = READERS.get(ISO_DATES if expected == DATE else expected, number_in)
+            numbers = np.array([*map(read, values), np.nan])
+            is_text = kind == CATEGORY and (expected in READERS or not np.isnan(numbers[:-1]).any())
+            if values and not is_numeric and not (is_text and expected != DURATION):
                 raise TypeError(f"it held a {expected} in fit, and now holds {values[0]!r}")
-            return np.asarray(np.array([*map(_number_in, values), np.nan])[places])
+            return np.asarray(numbers[places])
 
     def saved(self) -> dict[str, Any]:
         return {"levels": self.levels, "column_kinds": self.others}
@@ -89,7 +95,7 @@ class Schema:
         for names in levels.values():
             if len(names) > most or not all(type(name) in PLAIN_LEVELS for name in names):
                 raise ValueError("levels must be short lists of text and numbers")
-        if not all(kind in (DATE, DURATION, NUMERALS) for kind in others.values()):
+        if not all(kind in (DATE, DURATION, *READERS) for kind in others.values()):
             raise ValueError("column_kinds has an unknown kind")
         return cls(columns, levels, others)
 
@@ -113,20 +119,6 @@ def _named_levels(column: ArrayColumn) -> tuple[Array, list[Any]]:
     places, values = column.factorize()
     plain = (value.item() if isinstance(value, np.number | np.bool_) else value for value in values)
     return places, [value if type(value) in PLAIN_LEVELS else str(value) for value in plain]
-
-
-def _number_in(name: Any) -> float:
-    try:
-        return float(name)
-    except ValueError:
-        return math.nan
-
-
-def _are_numerals(names: list[Any]) -> bool:
-    """One "?" makes text of a column of numbers. As levels, most of them would be lost."""
-    if len(names) <= MOST_LEVELS:
-        return False
-    return bool(np.isnan([_number_in(name) for name in names[:: len(names) // 200]]).mean() < 0.1)
 
 
 def _commonest(places: Array, names: list[Any], most: int, drops_lone: bool) -> list[Any]:
@@ -191,6 +183,8 @@ class SchemaRows(Rows):
 
 def open_table(model: Any, X: Any, *, reset: bool) -> Any:
     """Check the names of X's columns. Give a table that may hold text as it is, and else Rows."""
+    if type(X) is list and X and type(X[0]) in (list, tuple) and str in map(type, X[0]):
+        X = np.array(X, object)
     if not is_frame(X):
         return read_rows(model, X, reset=reset, finite=False)
     if 0 in X.shape:

@@ -18,6 +18,13 @@ def _as_array(values: Any, rows: int, name: str, dtype: Any) -> Array:
         raise ValueError(f"Input {name} has masked cells. Fill them in or drop their rows.")
     if sparse.issparse(values):
         values = values.toarray()
+    if type(values) is list and values and len(set(map(type, values)) & {str, float}) == 2:
+        values = np.array(values, object)  # or NaN would become the text "nan"
+    if (
+        getattr(getattr(values, "dtype", None), "kind", "") in ("m", "M")
+        and (values != values).any()
+    ):
+        raise ValueError(f"Input {name} has missing times. Drop their rows.")
     ordinary = type(values) is np.ndarray and values.dtype.kind in "biuf" and values.ndim == 1
     if not (ordinary and (values.dtype.kind != "f" or np.isfinite(values).all())):
         values = check_array(values, ensure_2d=False, dtype=dtype, input_name=name)

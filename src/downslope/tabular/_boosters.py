@@ -51,23 +51,40 @@ class TreeBag:
         return cls(trees, fields.array("baseline", outputs))
 
 
+def _leaves_for(task: Task) -> int:
+    return 31 if task.sample.size < MANY_ROWS else 63
+
+
+def _round_seconds(task: Task) -> float:
+    rows, columns = task.sample.size, len(task.features.categorical)
+    leaves = min(_leaves_for(task), rows / LEAF_ROWS)
+    return task.outputs * (8e-5 + rows * 1e-8 + columns * (leaves * 5e-7 + rows * 1e-9))
+
+
+def least_booster_seconds(task: Task) -> float:
+    """Reckoned for the shortest fit that is worth making."""
+    binning = len(task.features.categorical) * (1e-4 + task.sample.size * 3e-8)
+    return binning + FEWEST_ROUNDS / 2 * _round_seconds(task)
+
+
 def fit_booster(
     effort: Effort, task: Task, held: Array, seed: int, allotment: Allotment
 ) -> TreeBag:
     samples, outputs = task.split(task.inputs.plain, held), task.outputs
     rows, columns = task.inputs.plain.data.shape
-    leaves = 31 if rows < MANY_ROWS else 63
-    seconds = outputs * (8e-5 + rows * 1e-8 + columns * (leaves * 5e-7 + rows * 1e-9))
+    leaves, seconds = _leaves_for(task), _round_seconds(task)
     rounds = int(budget(effort.tree_seconds, rows) / seconds)
     rounds = allotment.trim(min(max(rounds, FEWEST_ROUNDS), MOST_ROUNDS), seconds)
     rate = min(max(REACH / rounds, effort.tree_rate), FASTEST_RATE)
+    # Among many columns and few rows, a draw without the telling ones would split on noise.
+    share = min(max(COLUMN_SHARE, 3 * columns / rows), 1.0) if columns > 4 else 1.0
     recipe = Recipe(
         rate,
         Size(leaves, None, 2, LEAF_ROWS),
         0.0,
         L2 / outputs**2 * task.sample.weight_unit,
         255,
-        math.ceil(COLUMN_SHARE * columns) if columns > 4 else columns,
+        math.ceil(share * columns),
         ROW_SHARE,
         None,
         task.features.categorical,

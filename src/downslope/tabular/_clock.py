@@ -14,6 +14,10 @@ class Clock:
         self.is_abandoned = False
         self.was_short = False  # whether any job did less than it would have with no limit
 
+    @property
+    def seconds(self) -> float:
+        return max(0.0, self._end - perf_counter())
+
     def expect(self, claims: float, threads: int, reserve: float) -> None:
         """Jobs of these claims in all will run, so many at once. `reserve` is kept for later."""
         self._end -= reserve * (self._limit or 0.0)

@@ -15,18 +15,19 @@ from downslope._objective import Judge
 from downslope._saving.fields import Fields
 from downslope._threads import in_threads
 from downslope.tabular._blend import blend
-from downslope.tabular._boosters import TreeBag, fit_booster
+from downslope.tabular._boosters import TreeBag, fit_booster, least_booster_seconds
 from downslope.tabular._clock import Allotment, Clock
-from downslope.tabular._effort import Effort
+from downslope.tabular._effort import Effort, NetworkEffort
 from downslope.tabular._features import Features, Inputs
 from downslope.tabular._linear import fit_linear
-from downslope.tabular._networks import NetworkBag, fit_network
+from downslope.tabular._networks import NetworkBag, fit_network, least_network_seconds
 from downslope.tabular._task import Task
 from downslope_kernels import backend
 from downslope_kernels.common.randomness import random_bits
 
 LINEAR, TREES = "linear", "boosted trees"
 LINEAR_CLAIM, BLEND_CLAIM = 0.12, 0.04  # shares of a time limit
+SPENDABLE = 0.4  # on the shortest fits, since their time is only reckoned
 
 
 class Member(NamedTuple):
@@ -80,12 +81,13 @@ def convene(
     task: Task, splits: list[Array], effort: Effort, seed: int, clock: Clock, verbose: bool
 ) -> Committee:
     """Each split is a mask of the rows to hold out. If none are, no network can be trained."""
+    networks, fewer = _affordable(task, splits, effort, clock.seconds * backend.thread_limit())
+    clock.was_short |= len(fewer) < len(splits) or bool(splits[0].any() and not networks)
+    splits = fewer
     fitters: dict[str, tuple[Callable[[Task, Array, int, Allotment], Any], float]] = {
-        name: (partial(fit_network, each), each.seconds)
-        for name, each in effort.networks.items()
-        if splits[0].any()
+        name: (partial(fit_network, each), each.seconds) for name, each in networks.items()
     }
-    fitters[TREES] = partial(fit_booster, effort), effort.tree_seconds
+    fitters[TREES] = partial(fit_booster, effort), effort.tree_seconds  # last: it can stop any time
     jobs = [(name, number) for name in fitters for number in range(len(splits))]
     threads = min(backend.thread_limit(), len(jobs))
     with progress_bar(verbose, len(jobs) + 1, "model") as show:
@@ -114,6 +116,17 @@ def convene(
         for bag, held in zip(fitted[LINEAR], splits, strict=True)
     )
     return _weigh(task, splits, fitted, [*linear, *(raw for _, raw in done)])
+
+
+def _affordable(
+    task: Task, splits: list[Array], effort: Effort, seconds: float
+) -> tuple[dict[str, NetworkEffort], list[Array]]:
+    """Short of time, splits are given up first, and then the networks."""
+    networks = effort.networks if splits[0].any() else {}
+    trees = least_booster_seconds(task)
+    both = trees + sum(least_network_seconds(each, task) for each in networks.values())
+    networks, least = (networks, both) if both < SPENDABLE * seconds else ({}, trees)
+    return networks, splits[: max(1, int(min(len(splits), SPENDABLE * seconds / least)))]
 
 
 def _weigh(

@@ -1,13 +1,13 @@
 """From a table's cells, as its schema reads them, to columns that any model can take."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
 from typing import Any, Self
 
 import numpy as np
 
-from downslope._data.columns import DATE
 from downslope._data.rows import Rows
 from downslope._data.schema import Schema
 from downslope._memory import Array, require_memory
@@ -20,6 +20,7 @@ ID_NAME = re.compile(r"(^|[\W_])(id|Id|ID)$|[a-z](Id|ID)$|^(index|Unnamed: 0)$")
 COMMON_SHARE = 0.05  # no one value counts for more of a column, in finding its scale
 QUARTILES = np.array([0.25 + 1e-9, 0.5 - 1e-9, 0.75 - 1e-9])  # a tie goes inwards
 STRAIGHT, FARTHEST = 4.0, 10.0  # scaled values grow as a logarithm from one, and end at the other
+LONGEST_REACH = 1e5
 SURVEYED_ROWS, CHUNK_CELLS = 50_000, 2**20
 
 
@@ -33,6 +34,7 @@ class Encoding:
     )
     centres: Array
     scales: Array
+    reaches: Array  # twice as far as any scaled value lay
     flagged: Array  # among the numbers
     hot: Array  # (2, outputs): a column, and its level
 
@@ -49,14 +51,14 @@ class Encoding:
             if j in schema.levels:
                 hot += [(j, level) for level in _common_levels(column, most_levels)]
             elif not (j < len(names) and _is_id(column, names[j])):
-                for period in _periods(column) if schema.others.get(j) == DATE else [0.0]:
+                for period in _periods(column) if schema.holds_dates(j) else [0.0]:
                     values = _cycle(column, period) if period else column
                     found.append((j, period, *_survey(values, weights, step)))
-        table = np.array(sorted((row for row in found if row[4] > 1), key=lambda row: row[4] < 3))
-        sources, periods, centres, scales, kinds, has_gaps = table.reshape(-1, 6).T.copy()
+        table = np.array(sorted((row for row in found if row[5] > 1), key=lambda row: row[5] < 3))
+        sources, periods, centres, scales, reaches, kinds, has_gaps = table.reshape(-1, 7).T.copy()
         flagged = np.flatnonzero(has_gaps * (periods == 0))
         levels = np.array(hot, np.int64).reshape(-1, 2).T.copy()
-        encoding = cls(sources.astype(np.int64), periods, centres, scales, flagged, levels)
+        encoding = cls(sources.astype(np.int64), periods, centres, scales, reaches, flagged, levels)
         return encoding, int((kinds > 2).sum())
 
     @property
@@ -70,7 +72,10 @@ class Encoding:
             numbers[:, k] = _cycle(numbers[:, k], self.periods[k])
         return numbers
 
-    def apply(self, cells: Array, dtype: Any, least_width: int = 0) -> Array:
+    def apply(
+        self, cells: Array, dtype: Any, least_width: int = 0, *, straight: bool = False
+    ) -> Array:
+        """With `straight`, far values keep their distance, up to their column's reach."""
         require_memory(len(cells) * self.width * np.dtype(dtype).itemsize, "The encoded table")
         out = np.zeros((len(cells), max(self.width, least_width)), dtype)
         flags, step = len(self.sources), max(1, 2**16 // max(1, self.width))
@@ -79,7 +84,8 @@ class Encoding:
             some, part = cells[first : first + step], out[first : first + step]
             with np.errstate(over="ignore"):
                 scaled = (self.numbers(some) - self.centres) / self.scales
-            gaps, far = np.isnan(scaled), np.abs(scaled) > STRAIGHT
+            scaled = scaled.clip(-self.reaches, self.reaches) if straight else scaled
+            gaps, far = np.isnan(scaled), np.abs(scaled) > (np.inf if straight else STRAIGHT)
             tails = STRAIGHT + np.log1p(np.abs(scaled[far]) - STRAIGHT)
             scaled[far] = np.copysign(tails.clip(max=FARTHEST), scaled[far])
             part[:, :flags] = np.where(gaps, 0.0, scaled)
@@ -94,11 +100,16 @@ class Encoding:
             for sign, wave in ((1, "sin"), (-1, "cos"))
         }
         numbers = zip(self.sources, self.periods, strict=True)
-        return [
+        names = [
             *(f"{columns[j]}{cycles.get(period, '')}" for j, period in numbers),
             *(f"{columns[j]}_missing" for j in self.sources[self.flagged]),
             *(f"{columns[j]}_{schema.levels[j][level]}" for j, level in self.hot.T.tolist()),
         ]
+        seen = Counter[str]()
+        for place, name in enumerate(names):
+            seen[name] += 1
+            names[place] += f"#{seen[name]}" * (seen[name] > 1)
+        return names
 
     def saved(self) -> dict[str, Any]:
         return {f"encoding.{field.name}": getattr(self, field.name) for field in fields(self)}
@@ -108,9 +119,9 @@ class Encoding:
         sources = given.array("encoding.sources", None, dtype="int64")
         numbers = (
             given.array(f"encoding.{name}", len(sources))
-            for name in ("periods", "centres", "scales")
+            for name in ("periods", "centres", "scales", "reaches")
         )
-        periods, centres, scales = numbers
+        periods, centres, scales, reaches = numbers
         flagged = given.array("encoding.flagged", None, dtype="int64")
         hot = given.array("encoding.hot", 2, None, dtype="int64")
         for places, count in (sources, columns), (hot[0], columns), (flagged, len(sources)):
@@ -118,7 +129,7 @@ class Encoding:
                 raise ValueError("encoding names a column that is not there")
         if (scales <= 0).any():
             raise ValueError("encoding.scales must be positive")
-        return cls(sources, periods, centres, scales, flagged, hot)
+        return cls(sources, periods, centres, scales, reaches, flagged, hot)
 
 
 def chunks_of(rows: Rows, width: int) -> Iterator[tuple[slice, Array]]:
@@ -167,15 +178,15 @@ def _cycle(seconds: Array, period: float) -> Array:
     return np.asarray((np.sin if period > 0 else np.cos)(angles).round(12))
 
 
-def _survey(column: Array, weights: Array, step: int) -> tuple[float, float, int, bool]:
-    """A centre, a scale, how many distinct cells there are (a gap is one), and whether it has gaps.
+def _survey(column: Array, weights: Array, step: int) -> tuple[float, float, float, int, bool]:
+    """A centre, a scale, a reach, the number of distinct cells, and whether some are missing.
 
     The first two come from quartiles of values whose shares are capped, so that neither a sentinel
     nor a flood of zeros decides them.
     """
     is_finite, has_gaps = np.isfinite(column), bool(np.isnan(column).any())
     if not is_finite.any():
-        return 0.0, 1.0, 1, has_gaps
+        return 0.0, 1.0, 0.0, 1, has_gaps
     chosen = np.flatnonzero(is_finite)
     known = column[chosen]
     chosen = (
@@ -190,9 +201,6 @@ def _survey(column: Array, weights: Array, step: int) -> tuple[float, float, int
     if scale == 0 and len(values) > 1:
         distances = np.sort(np.abs(values / 2 - centre / 2))[1:]
         scale = distances[(len(distances) - 1) // 2]
-    return (
-        centre,
-        min(2 * scale, 1e308) or 1.0,
-        len(values) + (has_gaps and len(values) == 1),
-        has_gaps,
-    )
+    scale, farthest = min(2 * float(scale), 1e308) or 1.0, np.abs(values / 2 - centre / 2).max()
+    reach = min(4 * float(farthest) / scale, LONGEST_REACH)
+    return centre, scale, reach, len(values) + (has_gaps and len(values) == 1), has_gaps

@@ -1,7 +1,7 @@
 """The models that need no tuning."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -33,7 +33,7 @@ from downslope.tabular._committee import Committee, Member, convene
 from downslope.tabular._effort import EFFORTS, effort_for
 from downslope.tabular._encoding import cells_of, chunks_of
 from downslope.tabular._features import MOST_MEANS, Features
-from downslope.tabular._folds import NEVER, deal_folds, deal_groups, read_groups, thin
+from downslope.tabular._folds import NEVER, deal_folds, deal_groups, read_groups, splits_of, thinned
 from downslope.tabular._task import Task
 from downslope_kernels.backend import thread_limit, without_compiling
 
@@ -81,28 +81,27 @@ class Tabular(TableReader):
         clock, seed = Clock(self.time_limit), seed_from(self.random_state)
         rng = np.random.default_rng([seed, 3])
         sample: Any = self._read(X, y, sample_weight, reset=True)
-        picked = self._affordable(sample, 1.0, rng, clock)
-        table = sample.rows.some(picked)
+        rows, sample = sample.size, self._affordable(sample, 1.0, rng, clock)
+        table = sample.rows.some(sample.picked)
         self._learn_schema(table)
-        parts = [(cells_of(rows_under(self._schema, table)), replace(sample, picked=picked))]
+        parts = [(cells_of(rows_under(self._schema, table)), sample)]
         seconds = (self.time_limit or math.inf) * thread_limit()
-        effort = effort_for(self.effort, sample.size, seconds)
+        effort = effort_for(self.effort, rows, seconds)
         clock.was_short |= effort is not EFFORTS[self.effort]
         validation = given_validation(self, (X_val, y_val, sample_weight_val))
         if validation is not None:
             if groups is not None:
                 raise ValueError("Give either groups or a validation set, not both.")
-            validation = replace(validation, picked=self._affordable(validation, 0.25, rng, clock))
+            validation = self._affordable(validation, 0.25, rng, clock)
             parts.append((validation.pick(cells_of(validation.rows)), validation))
             folds = np.repeat([NEVER, 0], [len(cells) for cells, _ in parts])
         elif groups is not None:
             codes = read_groups(groups, sample.rows.size)
-            folds = deal_groups(effort.folds, parts[0][1].pick(codes), rng)
+            folds = deal_groups(effort.folds, sample.pick(codes), rng)
         else:
-            folds = deal_folds(effort.folds, len(parts[0][0]), self._labels(parts[0][1]), rng)
+            folds = deal_folds(effort.folds, sample.size, self._labels(sample), rng)
             folds[:] = NEVER if len(folds) < FEWEST_FOR_FOLDS else folds
-        splits = [folds == fold for fold in np.unique(folds[folds != NEVER])] or [folds == 0]
-        splits *= max(1, effort.folds // 2) if validation else 1
+        splits = splits_of(folds) * (effort.folds // 2 if validation else 1)
         with without_compiling():
             task = self._task(parts, folds)
             self._committee = convene(task, splits, effort, seed, clock, bool(self.verbose))
@@ -120,17 +119,17 @@ class Tabular(TableReader):
 
     def _affordable(
         self, sample: Sample, share: float, rng: np.random.Generator, clock: Clock
-    ) -> Array | None:
-        """The rows that have weight, or as many of them as there is time for."""
+    ) -> Any:
+        """As many of the rows as there is time for."""
         if self.time_limit is None:
-            return sample.picked
+            return sample
         per_second = min(ROWS_PER_SECOND, CELLS_PER_SECOND / self.n_features_in_) * thread_limit()
         per_second *= min(1.0, 4 / self._outputs()) ** 0.5
         size = max(FEWEST_TIMED, int(min(share * per_second * self.time_limit, sample.size)))
         if size >= sample.size:
-            return sample.picked
+            return sample
         clock.was_short = True
-        return sample.only(thin(size, sample.size, self._labels(sample), rng)).picked
+        return thinned(sample, size, self._labels(sample), rng)
 
     def _task(self, parts: list[tuple[Array, Sample]], folds: Array) -> Task:
         cells = parts[0][0] if len(parts) == 1 else np.concatenate([cells for cells, _ in parts])

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -19,9 +19,29 @@ RIDGE = 10.0
 PRIOR_ROWS = 0.1, 1000.0
 
 
-class Inputs(NamedTuple):
-    scaled: Rows
-    plain: Rows
+class Inputs:
+    """Some rows in each form that a member may read. A form is made when it is first asked for."""
+
+    def __init__(self, features: Features, cells: Array) -> None:
+        """`cells` are followed by the target means."""
+        self._features, self._cells = features, cells
+
+    @cached_property
+    def scaled(self) -> Rows:
+        return Rows(self._features.encoding.apply(self._cells, np.float32, 1))
+
+    @cached_property
+    def straight(self) -> Rows:
+        return Rows(self._features.encoding.apply(self._cells, np.float32, 1, straight=True))
+
+    @cached_property
+    def plain(self) -> Rows:
+        numbers = self._features.encoding.numbers(self._cells)
+        plain = np.hstack([numbers, self._cells[:, self._features.categories]])
+        return Rows(np.ascontiguousarray(plain) if plain.size else np.zeros((len(plain), 1)))
+
+    def some(self, rows: Array) -> Inputs:
+        return Inputs(self._features, self._cells[rows])
 
 
 @dataclass(frozen=True)
@@ -59,10 +79,10 @@ class Features:
         cells = np.hstack(extras) if len(extras) > 1 else cells
         encoding, numbers = Encoding.of(cells[kept], weights[kept], schema, names, HOT_LEVELS)
         features = cls(schema, encoding, numbers, np.concatenate(tables))
-        return features, features._of_extended(cells)
+        return features, Inputs(features, cells)
 
     @cached_property
-    def _categories(self) -> list[int]:
+    def categories(self) -> list[int]:
         """Those that trees take as they are."""
         return [
             j for j, names in sorted(self.schema.levels.items()) if 0 < len(names) <= MOST_LEVELS
@@ -76,8 +96,8 @@ class Features:
     def categorical(self) -> Array:
         """For the plain columns."""
         numbers = len(self.encoding.sources)
-        places = np.arange(max(1, numbers + len(self._categories)))
-        return (places >= numbers) & bool(self._categories)
+        places = np.arange(max(1, numbers + len(self.categories)))
+        return (places >= numbers) & bool(self.categories)
 
     def of(self, cells: Array) -> Inputs:
         extras, first = [cells], 0
@@ -85,14 +105,7 @@ class Features:
             size = len(self.schema.levels[j]) + 1
             extras.append(self.means[first + _with_gaps(cells[:, j], size)])
             first += size
-        return self._of_extended(np.hstack(extras) if first else cells)
-
-    def _of_extended(self, cells: Array) -> Inputs:
-        plain = self.encoding.numbers(cells)
-        if self._categories:
-            plain = np.hstack([plain, cells[:, self._categories]])
-        plain = np.ascontiguousarray(plain) if plain.size else np.zeros((len(cells), 1))
-        return Inputs(Rows(self.encoding.apply(cells, np.float32, 1)), Rows(plain))
+        return Inputs(self, np.hstack(extras) if first else cells)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.schema, self.encoding, self.numbers, self.means)

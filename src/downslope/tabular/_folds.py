@@ -4,10 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from downslope._data.sample import Sample
 from downslope._data.targets import distinct
 from downslope._memory import Array
 
 NEVER = -1
+MOST_HELD, FEWEST_OF_A_CLASS = 0.7, 10
 
 
 def deal_folds(count: int, rows: int, labels: Array | None, rng: np.random.Generator) -> Array:
@@ -45,11 +47,21 @@ def deal_groups(count: int, groups: Array, rng: np.random.Generator) -> Array:
     return np.asarray(folds[groups])
 
 
-def thin(size: int, rows: int, labels: Array | None, rng: np.random.Generator) -> Array:
-    """About `size` random rows, in order, with some of every class."""
-    chosen = rng.random(rows) < size / rows
+def splits_of(folds: Array) -> list[Array]:
+    """Masks of the rows to hold out. A model of too few rows would only drag the others down."""
+    splits = [folds == fold for fold in np.unique(folds[folds != NEVER])] or [folds == 0]
+    return [mask for mask in splits if mask.mean() <= MOST_HELD] or splits
+
+
+def thinned(sample: Sample, size: int, labels: Array | None, rng: np.random.Generator) -> Sample:
+    """About `size` random rows. A rare class keeps more than its share, at less weight."""
+    chances = np.full(sample.size, size / sample.size)
     if labels is not None:
-        last = np.zeros(labels.max() + 1, np.intp)
-        last[labels] = np.arange(rows)
-        chosen[last] = True
-    return np.flatnonzero(chosen)
+        counts = np.bincount(labels)
+        fewest = max(size / (4 * len(counts)), FEWEST_OF_A_CLASS)
+        chances = np.clip(fewest / np.maximum(counts, 1), chances[0], 1.0)[labels]
+    chosen = np.flatnonzero(rng.random(sample.size) < chances)
+    fewer, weights = sample.only(chosen), np.zeros(sample.rows.size)
+    given = 1.0 if sample.weights is None else fewer.pick(sample.weights)
+    weights[fewer.picked] = given / chances[chosen]
+    return Sample.of(sample.rows, sample.targets, weights)

@@ -22,13 +22,14 @@ from downslope.tabular._task import Task
 from downslope_kernels.common.updates import ADAM, Optimiser
 from downslope_kernels.network.embedding import CURVES, FIELDS, FREQUENCY, HEIGHTS, PHASE
 
-WAVES, MOST_EMBEDDED = 12, 128
+WAVES, MOST_EMBEDDED = 12, 512
 RATE, DECAY, WARM_UP, BETAS = 0.015, 0.15, 0.1, (0.9, 0.95)
 EMBEDDING_PACES = 2.0, 0.3, 3.0, 3.0  # on the rate and the decay of the waves, and of the scales
 SMOOTHING = 0.1  # for three or more classes; the blend undoes the timidity that it teaches
 BATCH, FEWEST_STEPS, FEWEST_EPOCHS = 128, 4, 4
 FLOPS_PER_SECOND, EPOCH_SECONDS = 6e10, 5e-4
 PROBE_ROWS = 256
+SETUP_SECONDS = 5e-8  # for each parameter
 
 
 @dataclass(frozen=True)
@@ -36,25 +37,28 @@ class NetworkBag:
     """The mean of some networks of one shape. A linear model is a network of one layer."""
 
     models: list[Model]
+    is_straight: bool = False  # whether they read those inputs, and not the scaled ones
 
     @classmethod
-    def of(cls, networks: list[Network]) -> Self:
+    def of(cls, networks: list[Network], is_straight: bool = False) -> Self:
         widths = networks[0].shape.widths
         scalers = Scaler.identity(widths[0]), Scaler.identity(widths[-1])
-        return cls([Model(network, *scalers, False) for network in networks])
+        return cls([Model(network, *scalers, False) for network in networks], is_straight)
 
     @classmethod
     def mean(cls, bags: list[Self]) -> Self:
-        return cls([model for bag in bags for model in bag.models])
+        return cls([model for bag in bags for model in bag.models], bags[0].is_straight)
 
     def predict(self, inputs: Inputs, picked: Array | None = None) -> Array:
-        each = (model.raw_predictions(inputs.scaled, picked) for model in self.models)
+        rows = inputs.straight if self.is_straight else inputs.scaled
+        each = (model.raw_predictions(rows, picked) for model in self.models)
         return np.asarray(sum(each) / len(self.models))
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A network's own pickle has no embedding, and holds the optimiser's memory."""
         shape = self.models[0].network.shape
-        return _bag_from, ((shape.widths, "relu", shape.precision, shape.embedding), self._thetas())
+        design = shape.widths, "relu", shape.precision, shape.embedding
+        return _bag_from, (design, self._thetas(), self.is_straight)
 
     def _thetas(self) -> Array:
         return np.array([each.network.shape.unpadded(each.network.theta) for each in self.models])
@@ -64,6 +68,7 @@ class NetworkBag:
         return {
             "hidden": list(shape.widths[2:-1]),
             "embedding": shape.embedding and list(shape.embedding),
+            "straight": self.is_straight,
             "theta": self._thetas(),
         }
 
@@ -79,7 +84,7 @@ class NetworkBag:
         thetas = fields.array("theta", None, shape_of(*design).parameters, dtype=design[2])
         if not len(thetas):
             raise ValueError("theta is empty")
-        return _bag_from(design, thetas)
+        return _bag_from(design, thetas, fields.take("straight", bool))
 
 
 def design_of(features: Features, embedding: Embedding | None, hidden: Any, outputs: int) -> Any:
@@ -91,17 +96,30 @@ def design_of(features: Features, embedding: Embedding | None, hidden: Any, outp
     return widths, "relu", "float32", embedding
 
 
-def _bag_from(design: Any, thetas: Array) -> NetworkBag:
+def _bag_from(design: Any, thetas: Array, is_straight: bool) -> NetworkBag:
     networks = [Network(*design) for _ in thetas]
     for network, theta in zip(networks, thetas, strict=True):
         network.shape.pad_into(network.theta, theta)
-    return NetworkBag.of(networks)
+    return NetworkBag.of(networks, is_straight)
+
+
+def _embedding_for(task: Task) -> Embedding:
+    """So many numbers are pixels or the like, which gain too little from curves of their own."""
+    return Embedding(task.features.numbers * (task.features.numbers <= MOST_EMBEDDED), WAVES)
+
+
+def least_network_seconds(effort: NetworkEffort, task: Task) -> float:
+    """Reckoned for the shortest fit that is worth making."""
+    size = shape_of(
+        *design_of(task.features, _embedding_for(task), effort.hidden, task.outputs)
+    ).size
+    return float(size * (FEWEST_EPOCHS * 8 * task.sample.size / FLOPS_PER_SECOND + SETUP_SECONDS))
 
 
 def fit_network(
     effort: NetworkEffort, task: Task, held: Array, seed: int, allotment: Allotment
 ) -> NetworkBag:
-    embedding = Embedding(min(task.features.numbers, MOST_EMBEDDED), WAVES)
+    embedding = _embedding_for(task)
     network = Network(*design_of(task.features, embedding, effort.hidden, task.outputs))
     _initialise(network, embedding, np.random.default_rng([seed, 0]))
     bag, samples = NetworkBag.of([network]), task.split(task.inputs.scaled, held)

@@ -35,6 +35,14 @@ class Task:
             return Objective.for_labels(self.loss, self.outputs, smoothing)
         return Objective.for_numbers(SQUARED, Scaler.identity(1), 1.0, even=False)
 
+    def only(self, rows: Array) -> Task:
+        inputs, weights = self.inputs.some(rows), self.sample.weights
+        weights = None if weights is None else weights[rows]
+        sample = replace(
+            self.sample, rows=inputs.scaled, targets=self.sample.targets[rows], weights=weights
+        )
+        return replace(self, inputs=inputs, sample=sample)
+
     def split(self, rows: Rows, held: Array) -> tuple[Sample, Sample | None]:
         """The training and validation samples, for a mask of the rows held out."""
         sample = replace(self.sample, rows=rows)

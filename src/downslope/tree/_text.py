@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
-from downslope._data.columns import DATE, DURATION
+from downslope._data.columns import DURATION
 from downslope.tree._averaged import AveragedTrees
 from downslope.tree._base import TreeEstimator
 
@@ -46,7 +46,7 @@ class Wording:
         if threshold == np.inf:
             return f"{name} is known", f"{name} is missing"
         cut, kind = self.number(threshold), self._schema.others.get(column)
-        if kind == DATE:
+        if self._schema.holds_dates(column):
             cut = str(np.datetime64(int(threshold // 1), "s")).replace("T", " ")
         cut += " s" * (kind == DURATION)
         return f"{name} <= {cut}", f"{name} >  {cut}"
