@@ -13,8 +13,14 @@ KINDS = [
 ]
 TREES = [kind for kind in KINDS if hasattr(kind, "apply")]
 BLENDS = [kind for kind in KINDS if "effort" in kind().get_params()]
+STACKS = [kind for kind in KINDS if "layers" in kind().get_params()]
 SMOOTH = [kind for kind in KINDS if kind not in TREES + BLENDS]
-QUICK = {"hidden_layer_sizes": (9,), "max_iter": 8, "tol": None}
+QUICK = {
+    "hidden_layer_sizes": (9,),
+    "layers": [downslope.layers.Dense(9, "relu")],
+    "max_iter": 8,
+    "tol": None,
+}
 
 
 def takes(kind, parameter):

@@ -7,6 +7,8 @@ if TYPE_CHECKING:
     from downslope._config import config_context, show_config, warm_up
     from downslope._onnx import to_onnx
     from downslope._saving.models import load, save
+    from downslope.deep._estimators import NetworkClassifier, NetworkRegressor
+    from downslope.deep._gan import GAN
     from downslope.ensemble import (
         HistGradientBoostingClassifier,
         HistGradientBoostingRegressor,
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
+    "GAN",
     "DecisionTreeClassifier",
     "DecisionTreeRegressor",
     "HistGradientBoostingClassifier",
@@ -34,6 +37,8 @@ __all__ = [
     "LogisticRegression",
     "MLPClassifier",
     "MLPRegressor",
+    "NetworkClassifier",
+    "NetworkRegressor",
     "RandomForestClassifier",
     "RandomForestRegressor",
     "Ridge",
@@ -56,6 +61,9 @@ _HOMES = {
     "_onnx": ["to_onnx"],
     "dask": [],
     "plot": [],
+    "layers": [],
+    "deep._estimators": ["NetworkClassifier", "NetworkRegressor"],
+    "deep._gan": ["GAN"],
     "_saving.models": ["load", "save"],
     "linear_model": [
         "LinearRegression",
@@ -85,4 +93,7 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return [*__all__, *(home for home in _HOMES if not home.startswith("_"))]
+    return [
+        *__all__,
+        *(home for home in _HOMES if "_" not in (home[0], home.rpartition(".")[2][0])),
+    ]

@@ -7,6 +7,7 @@ from downslope._memory import Array
 
 if TYPE_CHECKING:
     from downslope._data.schema import Schema
+    from downslope.deep._stack import Stack
     from downslope.tree._trees import Trees
 
 
@@ -30,3 +31,12 @@ class TreeFormula(NamedTuple):
     schema: Schema
     start: Array
     link: str  # as above, or "shares" if the sums are probabilities already
+
+
+class StackFormula(NamedTuple):
+    """Scale the inputs, go through a stack of any layers, and link."""
+
+    stack: Stack
+    inputs: Scaler
+    outputs: Scaler | None
+    link: str

@@ -79,6 +79,8 @@ class Judge:
     """Measures raw predictions for one sample, in float64."""
 
     def __init__(self, objective: Objective, sample: Sample) -> None:
+        sample = sample.judged()
+        self.size = sample.size
         weights = None if sample.weights is None else sample.pick(sample.weights)
         picked = Sample(sample.rows, sample.pick(sample.targets), weights)
         self._examples = objective.examples(picked, "float64")._replace(size=sample.size)

@@ -7,7 +7,7 @@ from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from downslope import __version__
-from downslope._formula import Formula, TreeFormula
+from downslope._formula import Formula, StackFormula, TreeFormula
 from downslope._memory import Array
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ OPERATORS = {"relu": "Relu", "sigmoid": "Sigmoid", "logistic": "Sigmoid", "tanh"
 class Graph:
     """Values are known by name. An operand that is not a name becomes a constant."""
 
-    def __init__(self) -> None:
+    def __init__(self, features: int) -> None:
         try:
             import onnx
         except ImportError as error:
@@ -33,6 +33,14 @@ class Graph:
         self._nodes: list[Any] = []
         self._constants: list[Any] = []
         self._outputs: list[Any] = []
+        self.declare(np.float32, [features], False)
+
+    def declare(self, dtype: Any, shape: list[Any], has_steps: bool) -> None:
+        """A sample of the input, and whether there is an answer for each of its steps."""
+        self._input = self._onnx.helper.make_tensor_value_info(
+            "X", self._type(dtype), ["rows", *shape]
+        )
+        self._answers = ["rows", "answers"] if has_steps else ["rows"]
 
     def __call__(self, operator: str, *operands: Any, **attributes: Any) -> str:
         names = [each if isinstance(each, str) else self._constant(each) for each in operands]
@@ -58,16 +66,15 @@ class Graph:
         helper = self._onnx.helper
         self._nodes.append(helper.make_node("Identity", [value], [name]))
         self._outputs.append(
-            helper.make_tensor_value_info(name, self._type(dtype), ["rows", *shape])
+            helper.make_tensor_value_info(name, self._type(dtype), [*self._answers, *shape])
         )
 
-    def model(self, name: str, features: int) -> onnx.ModelProto:
+    def model(self, name: str) -> onnx.ModelProto:
         helper = self._onnx.helper
-        rows = helper.make_tensor_value_info("X", self._type(np.float32), ["rows", features])
         has_trees = any(node.domain for node in self._nodes)
         opsets, version = (TREE_OPSETS, TREE_IR_VERSION) if has_trees else ({"": OPSET}, IR_VERSION)
         return helper.make_model(
-            helper.make_graph(self._nodes, name, [rows], self._outputs, self._constants),
+            helper.make_graph(self._nodes, name, [self._input], self._outputs, self._constants),
             opset_imports=[helper.make_opsetid(*opset) for opset in opsets.items()],
             ir_version=version,
             producer_name="downslope",
@@ -82,19 +89,26 @@ def to_onnx(model: Any) -> onnx.ModelProto:
     it has no probabilities. Numbers come out in float64.
     """
     if not hasattr(model, "_formula"):
-        raise TypeError(f"to_onnx takes downslope's linear models, MLPs and trees, not {model!r}.")
+        raise TypeError(
+            f"to_onnx takes downslope's linear models, networks and trees, not {model!r}."
+        )
     check_is_fitted(model)
-    formula, graph = model._formula(), Graph()
+    formula, graph = model._formula(), Graph(model.n_features_in_)
     if isinstance(formula, TreeFormula):
         raw, width = _tree_sums(graph, formula), len(formula.start)
         formula = Formula([], formula.link, is_flat=width == 1)
+    elif isinstance(formula, StackFormula):
+        from downslope.deep._export import Exporter
+
+        raw, width = Exporter(graph, formula).raw_predictions(), formula.stack.graph.output.channels
+        formula = Formula([], formula.link, outputs=formula.outputs, is_flat=width == 1)
     else:
         raw, width = _raw_predictions(graph, formula), len(formula.layers[-1][1])
     if is_classifier(model):
         _add_labels(graph, raw, width, formula.link, model.classes_)
     else:
         _add_numbers(graph, raw, width, formula)
-    return graph.model(type(model).__name__, model.n_features_in_)
+    return graph.model(type(model).__name__)
 
 
 def _raw_predictions(graph: Graph, formula: Formula) -> str:
@@ -164,7 +178,7 @@ def _add_numbers(graph: Graph, values: str, width: int, formula: Formula) -> Non
     if formula.outputs is not None:
         values = graph("Add", graph("Div", values, formula.outputs.factor), formula.outputs.centre)
     if formula.is_flat:
-        graph.output("predictions", graph("Reshape", values, np.array([-1], np.int64)), np.float64)
+        graph.output("predictions", graph("Squeeze", values, np.array([-1], np.int64)), np.float64)
     else:
         graph.output("predictions", values, np.float64, width)
 
@@ -176,7 +190,7 @@ def _add_labels(graph: Graph, raw: str, width: int, link: str, classes: Array) -
         return
     scores = graph("Mul", raw, [0.0, 1.0]) if width < len(classes) else raw
     labels = _portable(classes)
-    choices = graph("ArgMax", scores, axis=1, keepdims=0)
+    choices = graph("ArgMax", scores, axis=-1, keepdims=0)
     graph.output("labels", graph("Gather", labels, choices), labels.dtype)
     if link == "margin":
         graph.output("scores", raw, np.float64, width)
@@ -187,7 +201,7 @@ def _add_labels(graph: Graph, raw: str, width: int, link: str, classes: Array) -
     if link == "one_vs_rest":  # each log sigmoid, as min(z, 0) - log(1 + exp(-|z|))
         small = graph("Exp", graph("Neg", graph("Abs", raw)))
         scores = graph("Sub", graph("Min", raw, 0.0), graph("Log", graph("Add", small, 1.0)))
-    graph.output("probabilities", graph("Softmax", scores, axis=1), np.float64, len(classes))
+    graph.output("probabilities", graph("Softmax", scores, axis=-1), np.float64, len(classes))
 
 
 def _portable(classes: Array) -> Array:

@@ -11,6 +11,7 @@ PACKAGE = Path(__file__).parents[1]
 # The precisions in which each folder's entries are compiled.
 FAMILIES = {
     "common": ["float64"],
+    "layers": ["float32", "float64"],
     "linear": ["float64"],
     "network": ["float32", "float64"],
     "tree": ["float64"],

@@ -20,6 +20,8 @@ RELU = 1
 SIGMOID = 2
 HARD_SIGMOID = 3
 TANH = 4
+LEAKY_RELU = 5
+LEAK = 0.2
 
 
 @inline
@@ -32,6 +34,8 @@ def activation_of(kind: int, x: Line) -> Line:
         return clip(fma(x, 1.0 / 6.0, 0.5), 0.0, 1.0)
     if kind == TANH:
         return tanh(x)
+    if kind == LEAKY_RELU:
+        return where_less(x, 0.0, x * LEAK, x)
     return x
 
 
@@ -45,6 +49,8 @@ def activation_slope(kind: int, y: Line) -> Line:
         return where_less(0.0, y, where_less(y, 1.0, 1.0 / 6.0, 0.0), 0.0)
     if kind == TANH:
         return 1.0 - y * y
+    if kind == LEAKY_RELU:
+        return where_less(0.0, y, 1.0, LEAK)
     return line_of(1.0)
 
 

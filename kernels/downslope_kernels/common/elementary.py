@@ -113,3 +113,20 @@ def sigmoid(x: Line) -> Line:
 def tanh(x: Line) -> Line:
     grown: Line = exp_minus(x + x, 1.0)
     return grown / (grown + 2.0)
+
+
+@inline
+def turn_of(turns: Line) -> Line:
+    """What is left of whole turns, from -1/2 to 1/2."""
+    return turns - ((turns + rounder()) - rounder())
+
+
+@inline
+def wave_at(turn: Line) -> Line:
+    """Two parabolas that stay close to a sine, at a fraction of its cost."""
+    return turn * fma(magnitude(turn), -16.0, 8.0)
+
+
+@inline
+def wave_slope(turn: Line) -> Line:
+    return fma(magnitude(turn), -32.0, 8.0)

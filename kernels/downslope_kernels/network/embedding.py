@@ -8,7 +8,7 @@ The weights are (FIELDS * waves, numbers), and the scales take the place of bias
 the inputs and then each curve's numbers, every part padded to whole Lines.
 """
 
-from downslope_kernels.common.elementary import clip, magnitude, rounder
+from downslope_kernels.common.elementary import clip, turn_of, wave_at, wave_slope
 from downslope_kernels.common.matrix import Matrix, Span, padded, row_at
 from downslope_kernels.dialect import (
     LANES,
@@ -39,19 +39,6 @@ def wave_field(waves: Matrix, first: int, which: int, j: int) -> Line:
     return load(row_at(waves, first + which), j)
 
 
-@inline
-def turn_at(x: Line, frequency: Line, phase: Line) -> Line:
-    """From -1/2 to 1/2."""
-    turns: Line = fma(x, frequency, phase)
-    return turns - ((turns + rounder()) - rounder())
-
-
-@inline
-def wave_at(turn: Line) -> Line:
-    """Two parabolas that stay close to a sine, at a fraction of its cost."""
-    return turn * fma(magnitude(turn), -16.0, 8.0)
-
-
 @kernel
 def embed(values: Matrix, inputs: Matrix, waves: Matrix, scales: Floats) -> None:
     """The inputs are clipped where they lie."""
@@ -70,7 +57,7 @@ def embed(values: Matrix, inputs: Matrix, waves: Matrix, scales: Floats) -> None
             c: Line = line_of(0.0)
             for k in range(0, waves.rows, FIELDS):
                 frequency: Line = wave_field(waves, k, FREQUENCY, j)
-                wave: Line = wave_at(turn_at(x, frequency, wave_field(waves, k, PHASE, j)))
+                wave: Line = wave_at(turn_of(fma(x, frequency, wave_field(waves, k, PHASE, j))))
                 a = fma(wave, wave_field(waves, k, HEIGHTS, j), a)
                 b = fma(wave, wave_field(waves, k, HEIGHTS + 1, j), b)
                 c = fma(wave, wave_field(waves, k, HEIGHTS + 2, j), c)
@@ -111,7 +98,7 @@ def add_embedding_gradient(
                 above: Floats = at(row_at(slopes, r), padded(inputs.columns) + j)
                 x: Line = load(row_at(inputs, r), j)
                 frequency: Line = wave_field(waves, k, FREQUENCY, j)
-                turn: Line = turn_at(x, frequency, wave_field(waves, k, PHASE, j))
+                turn: Line = turn_of(fma(x, frequency, wave_field(waves, k, PHASE, j)))
                 wave: Line = wave_at(turn)
                 by_a = fma(wave, load(above, 0), by_a)
                 by_b = fma(wave, load(above, step), by_b)
@@ -119,7 +106,7 @@ def add_embedding_gradient(
                 pull: Line = load(above, 0) * wave_field(waves, k, HEIGHTS, j)
                 pull = fma(load(above, step), wave_field(waves, k, HEIGHTS + 1, j), pull)
                 pull = fma(load(above, 2 * step), wave_field(waves, k, HEIGHTS + 2, j), pull)
-                pull *= fma(magnitude(turn), -32.0, 8.0)
+                pull *= wave_slope(turn)
                 by_phase += pull
                 by_frequency = fma(pull, x, by_frequency)
             scale: Line = load(scales, j)

@@ -85,7 +85,8 @@ class Rows:
 
     def refuse(self, name: str, otherwise: str) -> NoReturn:
         """Say why a kernel met a number that is not finite."""
-        assert_all_finite(self.data, input_name=name)
+        with np.errstate(invalid="ignore"):  # infinities of both signs are summed
+            assert_all_finite(self.data, input_name=name)
         raise ValueError(otherwise)
 
 

@@ -71,6 +71,10 @@ class Sample:
     def only(self, positions: Array) -> Self:
         return replace(self, picked=positions if self.picked is None else self.picked[positions])
 
+    def judged(self) -> Sample:
+        """With a row for each target, where a row here has several."""
+        return self
+
     def only_targets(self, which: list[int]) -> Self:
         return replace(self, targets=self.targets.take(which, 1))
 

@@ -4,7 +4,7 @@ import math
 import numbers
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import is_classifier
@@ -18,7 +18,6 @@ from downslope._descent.plan import JUDGED_EPOCHS, Epoch, Plan, Progress, Recipe
 from downslope._descent.rates import PLANNED
 from downslope._descent.validation import Validated
 from downslope._descent.watch import Watch
-from downslope._memory import Array
 from downslope._saving.fields import Fields
 
 CURVES = "loss_curve", "validation_loss_curve", "validation_scores"
@@ -141,10 +140,6 @@ class DescentEstimator(Validated):
         )
 
     def _recipe(self, rows: int) -> Recipe:
-        raise NotImplementedError
-
-    def _become_mean(self, twins: list[Self], shares: Array) -> None:
-        """Take the mean parameters of models that have trained on from one start."""
         raise NotImplementedError
 
     def _saved(self) -> dict[str, Any]:

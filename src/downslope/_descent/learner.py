@@ -88,5 +88,5 @@ class Learner(ABC):
     def spot_loss(self, *, of_zeros: bool = False) -> float:
         """On a few training rows: the model's loss, or that of raw predictions of zero."""
         few, judge = self._spot
-        zeros = np.zeros((few.size, len(self.objective.loss.outputs)))
+        zeros = np.zeros((judge.size, len(self.objective.loss.outputs)))
         return judge.loss(zeros if of_zeros else self.raw_predictions(few))

@@ -62,6 +62,8 @@ def _encoded(value: Any, name: str, arrays: dict[str, Any]) -> Any:
         return {"dict": [each(pair) for pair in value.items()]}
     if isinstance(value, np.dtype) or value is np.float32 or value is np.float64:
         return np.dtype(value).name
+    if type(value).__module__ == "downslope.layers":
+        return {"layer": each([type(value).__name__, vars(value)])}
     if isinstance(value, np.random.RandomState):
         return {"random_state": each(value.get_state())}
     raise ValueError(
@@ -113,9 +115,19 @@ def _random_state(state: list[Any]) -> np.random.RandomState:
     return random
 
 
+def _layer(described: list[Any]) -> Any:
+    from downslope import layers
+
+    name, settings = described
+    if name not in layers.__all__:
+        raise ValueError(f"this version has no layer called {name!r}")
+    return getattr(layers, name)(**settings)
+
+
 _MAKERS: dict[str, Callable[[Any], Any]] = {
     "tuple": tuple,
     "dict": dict,
     "objects": lambda items: np.fromiter(items, object),
     "random_state": _random_state,
+    "layer": _layer,
 }

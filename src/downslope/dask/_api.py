@@ -22,7 +22,7 @@ def fit(model: Any, X: Any, y: Any, sample_weight: Any = None, *, replicas: int 
     """
     if not isinstance(model, Estimator):
         raise TypeError(f"downslope.dask.fit takes downslope's own models, not {model!r}.")
-    if isinstance(model, TableReader):
+    if not hasattr(model, "_solve") and not hasattr(model, "_become_mean"):
         raise TypeError(f"{model!r} is fitted on one machine. downslope.dask.predict takes it.")
     if not isinstance(replicas, int | np.integer) or replicas < 1:
         raise ValueError(f"replicas must be a whole number of at least 1, not {replicas!r}.")

@@ -2,26 +2,20 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy.optimize import minimize_scalar
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from downslope._base import AUTO, BELOW_ONE, CLASS_WEIGHT, Classifier, fitting
-from downslope._data.sample import Sample
-from downslope._data.scaling import Scaler
+from downslope._base import fitting
 from downslope._memory import Array
-from downslope._objective import Objective
 from downslope._saving.fields import Fields
+from downslope.neural_network._heads import LabelHead
 from downslope.neural_network._mlp import MLP
 from downslope.neural_network._trainer import Trainer
-from downslope_kernels.common import links, losses
-
-SMOOTHING = 0.1
-SHARPENING = (0.25, 4.0)  # the range of 1 / temperature
+from downslope_kernels.common import links
 
 
 @dataclass(repr=False, eq=False)
-class MLPClassifier(Classifier, MLP):
+class MLPClassifier(LabelHead, MLP):
     """A dense network that predicts a class, or several yes-or-no labels. X needs no scaling.
 
     Parameters
@@ -42,11 +36,9 @@ class MLPClassifier(Classifier, MLP):
     class_weight: Any = None
     label_smoothing: float | str = "auto"
 
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **MLP._parameter_constraints,
-        "class_weight": CLASS_WEIGHT,
-        "label_smoothing": [AUTO, BELOW_ONE],
-    }
+    _parameter_constraints: ClassVar[dict[str, Any]] = (
+        MLP._parameter_constraints | LabelHead._parameter_constraints
+    )
     _takes_several_labels: ClassVar[bool] = True
     _fewest_classes: ClassVar[int] = 1
 
@@ -75,38 +67,8 @@ class MLPClassifier(Classifier, MLP):
         check_is_fitted(self)
         return "softmax" if self._is_softmax() else "logistic"
 
-    def _is_softmax(self) -> bool:
-        return len(self.classes_) > 2 and not self._multilabel
-
-    def _output_width(self, sample: Sample) -> int:
-        return self._outputs()
-
-    def _outputs(self) -> int:
-        return len(self.classes_) if self._multilabel or self._is_softmax() else 1
-
-    def _objective(self, *, calibrates: bool = False, outputs: Scaler | None = None) -> Objective:
-        usual = SMOOTHING * (calibrates and self._is_softmax())
-        smoothing = usual if self.label_smoothing == "auto" else float(self.label_smoothing)
-        kind = losses.SOFTMAX if self._is_softmax() else losses.LOGISTIC
-        return Objective.for_labels(kind, self.n_outputs_, smoothing)
-
     def _calibrate(self, trainer: Trainer) -> None:
-        """Undo the timidity that automatic smoothing taught by a temperature (Guo et al., 2017)."""
-        validation = trainer.validation
-        if (
-            validation is None
-            or self.label_smoothing != "auto"
-            or not trainer.objective.loss.smoothing
-        ):
-            return
-        raw = trainer.raw_predictions(validation)
-        # Allow for one mistake more than was seen, or a clean sweep would teach certainty.
-        doubt = 1 / (validation.size + 2)
-        factor = minimize_scalar(
-            lambda factor: trainer.validation_judge.loss(factor * raw, doubt),
-            bounds=SHARPENING,
-            options={"xatol": 1e-2},
-        ).x
+        factor = self._sharpening(trainer)
         for part in self._model.network.layers[-1]:
             part *= factor
 

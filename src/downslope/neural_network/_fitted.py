@@ -7,15 +7,15 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from downslope._data.rows import is_plain, is_unnamed_table
-from downslope._descent.estimator import DescentEstimator
 from downslope._formula import Formula
 from downslope._memory import Array
 from downslope._saving.fields import Fields
 from downslope.neural_network._model import Model
+from downslope.neural_network._optimised import Optimised
 from downslope.neural_network._raw_weights import RawWeights
 
 
-class FittedNetwork(DescentEstimator):
+class FittedNetwork(Optimised):
     _model: Model
     _solver: str  # whose memory the network's state holds
     _set_by_user: bool
@@ -37,6 +37,7 @@ class FittedNetwork(DescentEstimator):
         return "exp" if self._model.exponential else "identity"
 
     def _become_mean(self, twins: list[Self], shares: Array) -> None:
+        """Take the mean parameters of models that have trained on from one start."""
         states = [twin._model.network.state for twin in twins]
         self._model.network.state[:] = np.average(states, 0, shares)
 

@@ -1,22 +1,22 @@
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Self
 
-from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from downslope._base import AUTO, POSITIVE, Regressor, fitting
+from downslope._base import fitting
 from downslope._data.sample import Sample
 from downslope._data.scaling import Scaler
 from downslope._memory import Array
-from downslope._objective import REGRESSION_LOSSES, Objective, huber_threshold
+from downslope._objective import Objective
 from downslope._saving.fields import Fields
+from downslope.neural_network._heads import NumberHead
 from downslope.neural_network._mlp import MLP
 from downslope_kernels.common.links import AFFINE, EXPONENTIAL
 
 
 @dataclass(repr=False, eq=False)
-class MLPRegressor(Regressor, MLP):
+class MLPRegressor(NumberHead, MLP):
     """A dense network that predicts one or more numbers. It needs no scaling of X or y.
 
     Parameters
@@ -36,11 +36,9 @@ class MLPRegressor(Regressor, MLP):
     _: KW_ONLY
     huber_delta: float | str = "auto"
 
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **MLP._parameter_constraints,
-        "loss": [StrOptions(set(REGRESSION_LOSSES))],
-        "huber_delta": [AUTO, POSITIVE],
-    }
+    _parameter_constraints: ClassVar[dict[str, Any]] = (
+        MLP._parameter_constraints | NumberHead._parameter_constraints
+    )
 
     @available_if(MLP._has_partial_fit)
     @fitting
@@ -75,31 +73,15 @@ class MLPRegressor(Regressor, MLP):
 
     _link = AFFINE
 
-    def _is_exponential(self) -> bool:
-        return self.loss == "poisson"
-
     def _read(self, X: Any, y: Any, sample_weight: Any, *, reset: bool) -> Sample:
         sample = super()._read(X, y, sample_weight, reset=reset)
-        if self._is_exponential() and sample.pick(sample.targets).min() < 0:
-            raise ValueError("loss='poisson' needs a y with no negative value.")
         if reset:
             self._link = EXPONENTIAL if self._is_exponential() else AFFINE
         return sample
 
-    def _output_width(self, sample: Sample) -> int:
-        return int(sample.targets.shape[1])
-
     def _objective(self, *, calibrates: bool = False, outputs: Scaler | None = None) -> Objective:
-        threshold = huber_threshold(self.huber_delta, self._moments[1])
-        kind, scaler = REGRESSION_LOSSES[self.loss], outputs or self._model.outputs
-        return Objective.for_numbers(kind, scaler, threshold, even=self.standardize and not outputs)
+        return self._objective_for(outputs or self._model.outputs, self.standardize and not outputs)
 
     def _restore(self, fields: Fields) -> None:
         super()._restore(fields)
         self._link = EXPONENTIAL if self._model.exponential else AFFINE
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output = True
-        tags.target_tags.positive_only = self.loss == "poisson"
-        return tags

@@ -1,0 +1,1 @@
+"""Networks of any layers: convolution, recurrence and attention."""

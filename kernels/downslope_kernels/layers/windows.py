@@ -1,0 +1,127 @@
+"""Convolution and pooling, one sample at a time. A sequence is an image one pixel across."""
+
+from typing import NamedTuple
+
+from downslope_kernels.common.matrix import Matrix, padded, row_at
+from downslope_kernels.dialect import (
+    LANES,
+    Floats,
+    Line,
+    at,
+    inline,
+    kernel,
+    lane_numbers,
+    line_of,
+    load,
+    store,
+    where_less,
+)
+from downslope_kernels.layers.program import ACROSS, BREADTH, DOWN, SOURCE, Program, about
+
+
+class Window(NamedTuple):
+    height: int
+    width: int
+    down: int  # strides
+    across: int
+    top: int  # padding
+    left: int
+    breadth: int  # of the source
+    places: int  # across the result
+
+
+@inline
+def window_of(program: Program, level: int) -> Window:
+    return Window(
+        about(program, level, DOWN),
+        about(program, level, ACROSS),
+        about(program, level, DOWN + 1),
+        about(program, level, ACROSS + 1),
+        about(program, level, DOWN + 2),
+        about(program, level, ACROSS + 2),
+        about(program, about(program, level, SOURCE), BREADTH),
+        about(program, level, BREADTH),
+    )
+
+
+@inline
+def patches_in(scratch: Floats, w: Window, rows: int, channels: int) -> Matrix:
+    """A row has a Line to spare, since taps are stored in whole Lines that overlap."""
+    taps: int = w.height * w.width * channels
+    return Matrix(scratch, rows, taps, padded(taps + LANES - 1), 1)
+
+
+@kernel
+def cut_patches(patches: Matrix, image: Matrix, w: Window) -> None:
+    """Each row of `patches` gets the pixels under one place of the window."""
+    channels: int = image.columns
+    height: int = image.rows // w.breadth
+    # With no padding between pixels, a whole row of the window is one run.
+    is_solid: bool = (
+        image.row_step == channels
+        and w.places * w.across - w.across + w.width <= w.breadth
+        and w.left == 0
+    )
+    pixels: int = w.width if is_solid else 1
+    for y in range(patches.rows // w.places):
+        for dy in range(w.height):
+            row: int = y * w.down + dy - w.top
+            for dx in range(0, w.width, pixels):
+                out: Floats = at(row_at(patches, y * w.places), (dy * w.width + dx) * channels)
+                for j in range(0, pixels * channels, LANES):
+                    for x in range(w.places):
+                        column: int = x * w.across + dx - w.left
+                        cells: Line = line_of(0.0)
+                        if 0 <= row < height and 0 <= column < w.breadth:
+                            cells = load(row_at(image, row * w.breadth + column), j)
+                        store(out, x * patches.row_step + j, cells)
+
+
+@kernel
+def add_patches(image: Matrix, patches: Matrix, w: Window) -> None:
+    channels: int = image.columns
+    height: int = image.rows // w.breadth
+    for y in range(patches.rows // w.places):
+        for dy in range(w.height):
+            row: int = y * w.down + dy - w.top
+            for dx in range(w.width if 0 <= row < height else 0):
+                taps: Floats = at(row_at(patches, y * w.places), (dy * w.width + dx) * channels)
+                for j in range(0, channels, LANES):
+                    for x in range(w.places):
+                        column: int = x * w.across + dx - w.left
+                        if 0 <= column < w.breadth:
+                            pixel: Floats = row_at(image, row * w.breadth + column)
+                            cells: Line = load(taps, x * patches.row_step + j)
+                            cells = where_less(lane_numbers(), float(channels - j), cells, 0.0)
+                            store(pixel, j, load(pixel, j) + cells)
+
+
+@kernel
+def max_pool(out: Matrix, image: Matrix, w: Window) -> None:
+    for y in range(out.rows // w.places):
+        for x in range(w.places):
+            corner: int = y * w.down * w.breadth + x * w.across
+            for j in range(0, out.columns, LANES):
+                top: Line = load(row_at(image, corner), j)
+                for dy in range(w.height):
+                    for dx in range(w.width):
+                        cells: Line = load(row_at(image, corner + dy * w.breadth + dx), j)
+                        top = where_less(top, cells, cells, top)
+                store(row_at(out, y * w.places + x), j, top)
+
+
+@kernel
+def max_pool_back(below: Matrix, slopes: Matrix, out: Matrix, image: Matrix, w: Window) -> None:
+    """Add each slope to the first pixel that was the largest."""
+    for y in range(out.rows // w.places):
+        for x in range(w.places):
+            corner: int = y * w.down * w.breadth + x * w.across
+            for j in range(0, out.columns, LANES):
+                top: Line = load(row_at(out, y * w.places + x), j)
+                unspent: Line = load(row_at(slopes, y * w.places + x), j)
+                for dy in range(w.height):
+                    for dx in range(w.width):
+                        pixel: int = corner + dy * w.breadth + dx
+                        given: Line = where_less(load(row_at(image, pixel), j), top, 0.0, unspent)
+                        unspent -= given
+                        store(row_at(below, pixel), j, load(row_at(below, pixel), j) + given)
