@@ -33,6 +33,8 @@ def test_page(page):
 
 
 @pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
-def test_example(script, tmp_path, capsys):
+def test_example(script, tmp_path, capsys, request):
+    if script.name == "bike_demand.py":
+        sys.argv.append(request.getfixturevalue("data_folder") / "bike_sharing/hour.csv.gz")
     runpy.run_path(str(script), run_name="__main__")
     assert capsys.readouterr().out or list(tmp_path.iterdir())

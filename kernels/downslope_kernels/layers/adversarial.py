@@ -44,7 +44,7 @@ from downslope_kernels.layers.program import (
 from downslope_kernels.layers.steps import APART, PIECES, Gradients, step_piece, sum_piece
 
 NORMAL_PLACES = 65536
-VIEWS = 4  # that the discriminator takes of each draw: real, fake, and each of them nudged
+VIEWS = 4  # that the discriminator takes of each draw: real, that nudged, fake, and that nudged
 
 
 class Contest(NamedTuple):
@@ -119,9 +119,9 @@ def teach_judge(
         seed: int = random_bits(noise.seed + 1, noise.seen + n)
         for view in range(VIEWS):
             cells: Floats = row_at(fakes, n)
-            if view % 2 == 0:
+            if view < 2:
                 cells = at(contest.real, random_below(contest.size, seed, 0) * contest.cells)
-            if view >= 2:
+            if view % 2:
                 add_normals(
                     space.scratch,
                     cells,
@@ -132,25 +132,22 @@ def teach_judge(
                 )
                 cells = space.scratch
             show(judge, space, VIEWS * n + view, cells, contest)
-    heard: Noise = Noise(noise.seed + 2, VIEWS * noise.seen)
+    heard: Noise = Noise(noise.seed + 2, VIEWS * noise.seen, 2)
     scores: Matrix = run_forward(judge.program, space, heard)
     targets: Matrix = blank_targets(judge.program, space, 1)
     for n in range(0, VIEWS * size, VIEWS):
         targets.data[n] = 1.0
         row_at(targets, 1)[n] = 1.0
-        row_at(targets, 1)[n + 1] = 1.0
+        row_at(targets, 1)[n + 2] = 1.0
     judge.gradients.losses[shard * APART] += find_slopes(
         judge.program, space, targets, 1.0 / contest.batch, loss
     )
     slopes: Matrix = tensor(judge.program, space, judge.program.last, SLOPES)
     stiffness: float = 2.0 * contest.charge / (contest.nudge * contest.nudge * contest.batch)
-    for n in range(0, VIEWS * size, VIEWS):
-        for r in range(n, n + 2):
-            pull: float = stiffness * (
-                float(row_at(scores, r + 2)[0]) - float(row_at(scores, r)[0])
-            )
-            row_at(slopes, r + 2)[0] = pull
-            row_at(slopes, r)[0] = float(row_at(slopes, r)[0]) - pull
+    for r in range(0, VIEWS * size, 2):
+        pull: float = stiffness * (float(row_at(scores, r + 1)[0]) - float(row_at(scores, r)[0]))
+        row_at(slopes, r + 1)[0] = pull
+        row_at(slopes, r)[0] = float(row_at(slopes, r)[0]) - pull
     gradient: Floats = at(judge.gradients.cells, shard * judge.gradients.span)
     clear_cells(gradient, judge.gradients.learnt)
     run_back(gradient, judge.program, space, heard, True)
@@ -172,7 +169,7 @@ def teach_maker(
     space: Space = space_for(judge.rooms, judge.program, thread, size)
     for n in range(size):
         show(judge, space, n, row_at(fakes, n), contest)
-    heard: Noise = Noise(noise.seed + 2, VIEWS * noise.seen)
+    heard: Noise = Noise(noise.seed + 2, noise.seen, 1)
     run_forward(judge.program, space, heard)
     targets: Matrix = blank_targets(judge.program, space, 1)
     for n in range(size):
@@ -222,7 +219,7 @@ def play(
             for k in range(mine.first, mine.first + mine.size):
                 rows: Span = share(contest.batch, 1, k, shards)
                 noise: Noise = Noise(
-                    contest.seed, (2 * number + turn // 2 % 2) * contest.batch + rows.first
+                    contest.seed, (2 * number + turn // 2 % 2) * contest.batch + rows.first, 1
                 )
                 if turn % 4 == 0:
                     teach_judge(maker, judge, contest, loss, noise, rows.size, k, part)

@@ -77,11 +77,12 @@ class Noise(NamedTuple):
 
     seed: int  # or NO_NOISE
     seen: int  # samples before these
+    alike: int  # so many samples in a row share their masks
 
 
 @inline
 def seed_at(noise: Noise, program: Program, level: int, n: int) -> int:
-    return random_bits(noise.seed, (noise.seen + n) * program.last + level)
+    return random_bits(noise.seed, (noise.seen + n) // noise.alike * program.last + level)
 
 
 @kernel

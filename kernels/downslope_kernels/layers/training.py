@@ -89,7 +89,7 @@ def learn_shard(lesson: Lesson, batch: Span, shard: int, shards: int, thread: in
         space: Space = space_for(
             lesson.rooms, lesson.program, thread, min(lesson.rooms.capacity, last - first)
         )
-        noise: Noise = Noise(lesson.pace.seed, lesson.pace.seen + first)
+        noise: Noise = Noise(lesson.pace.seed, lesson.pace.seen + first, 1)
         place_items(lesson.program, space, lesson.items, first)
         run_forward(lesson.program, space, noise)
         targets: Matrix = place_answers(lesson, space, first)
@@ -163,7 +163,7 @@ def answer_span(
     for first in range(mine.first, last, rooms.capacity):
         space: Space = space_for(rooms, program, thread, min(rooms.capacity, last - first))
         place_items(program, space, items, first)
-        raw: Matrix = run_forward(program, space, Noise(NO_NOISE, 0))
+        raw: Matrix = run_forward(program, space, Noise(NO_NOISE, 0, 1))
         for r in range(raw.rows):
             for o in range(raw.columns):
                 out[(places[first] + r) * raw.columns + o] = row_at(raw, r)[o]

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from downslope_kernels.common.matrix import Matrix, padded, row_at
+from downslope_kernels.common.matrix import Matrix, Span, padded, row_at
 from downslope_kernels.dialect import (
     LANES,
     Floats,
@@ -51,49 +51,58 @@ def patches_in(scratch: Floats, w: Window, rows: int, channels: int) -> Matrix:
     return Matrix(scratch, rows, taps, padded(taps + LANES - 1), 1)
 
 
+@inline
+def places_inside(w: Window, dx: int) -> Span:
+    """Those at which this column of the window lies within the image."""
+    first: int = min(w.places, (max(0, w.left - dx) + w.across - 1) // w.across)
+    last: int = min(w.places, max(0, w.breadth + w.left - dx + w.across - 1) // w.across)
+    return Span(first, max(0, last - first))
+
+
 @kernel
 def cut_patches(patches: Matrix, image: Matrix, w: Window) -> None:
     """Each row of `patches` gets the pixels under one place of the window."""
     channels: int = image.columns
     height: int = image.rows // w.breadth
+    is_inside: bool = w.left == 0 and places_inside(w, w.width - 1).size == w.places
     # With no padding between pixels, a whole row of the window is one run.
-    is_solid: bool = (
-        image.row_step == channels
-        and w.places * w.across - w.across + w.width <= w.breadth
-        and w.left == 0
-    )
-    pixels: int = w.width if is_solid else 1
-    for y in range(patches.rows // w.places):
-        for dy in range(w.height):
-            row: int = y * w.down + dy - w.top
-            for dx in range(0, w.width, pixels):
+    pixels: int = w.width if is_inside and image.row_step == channels else 1
+    for dy in range(w.height):
+        for dx in range(0, w.width, pixels):
+            inside: Span = places_inside(w, dx)
+            for y in range(patches.rows // w.places):
+                row: int = y * w.down + dy - w.top
+                size: int = inside.size if 0 <= row < height else 0
                 out: Floats = at(row_at(patches, y * w.places), (dy * w.width + dx) * channels)
+                start: Floats = row_at(image, row * w.breadth + dx - w.left)
                 for j in range(0, pixels * channels, LANES):
-                    for x in range(w.places):
-                        column: int = x * w.across + dx - w.left
-                        cells: Line = line_of(0.0)
-                        if 0 <= row < height and 0 <= column < w.breadth:
-                            cells = load(row_at(image, row * w.breadth + column), j)
-                        store(out, x * patches.row_step + j, cells)
+                    for x in range(w.places if size < w.places else 0):
+                        store(out, x * patches.row_step + j, line_of(0.0))
+                    for x in range(inside.first, inside.first + size):
+                        store(
+                            out,
+                            x * patches.row_step + j,
+                            load(start, x * w.across * image.row_step + j),
+                        )
 
 
 @kernel
 def add_patches(image: Matrix, patches: Matrix, w: Window) -> None:
     channels: int = image.columns
     height: int = image.rows // w.breadth
-    for y in range(patches.rows // w.places):
-        for dy in range(w.height):
-            row: int = y * w.down + dy - w.top
-            for dx in range(w.width if 0 <= row < height else 0):
+    for dy in range(w.height):
+        for dx in range(w.width):
+            inside: Span = places_inside(w, dx)
+            for y in range(patches.rows // w.places):
+                row: int = y * w.down + dy - w.top
                 taps: Floats = at(row_at(patches, y * w.places), (dy * w.width + dx) * channels)
-                for j in range(0, channels, LANES):
-                    for x in range(w.places):
-                        column: int = x * w.across + dx - w.left
-                        if 0 <= column < w.breadth:
-                            pixel: Floats = row_at(image, row * w.breadth + column)
-                            cells: Line = load(taps, x * patches.row_step + j)
-                            cells = where_less(lane_numbers(), float(channels - j), cells, 0.0)
-                            store(pixel, j, load(pixel, j) + cells)
+                start: Floats = row_at(image, row * w.breadth + dx - w.left)
+                for j in range(0, channels if 0 <= row < height else 0, LANES):
+                    for x in range(inside.first, inside.first + inside.size):
+                        cells: Line = load(taps, x * patches.row_step + j)
+                        cells = where_less(lane_numbers(), float(channels - j), cells, 0.0)
+                        pixel: int = x * w.across * image.row_step + j
+                        store(start, pixel, load(start, pixel) + cells)
 
 
 @kernel

@@ -30,8 +30,10 @@ from downslope_kernels.common.updates import ADAM, Optimiser
 from downslope_kernels.layers.adversarial import NORMAL_PLACES, VIEWS, Contest, contend
 
 # The recipe behind the defaults. docs/layers.md gives the reasons.
-USUAL_LAYERS = (Dense(64, "leaky_relu"),) * 3
+MAKING, JUDGING = (Dense(64, "relu"),) * 3, (Dense(64, "leaky_relu"),) * 3
 BETAS, MEMORY, NUDGE, SIGMA = (0.5, 0.99), 0.99, 0.02, 3.0
+RATES = 0.003, 0.001  # for two columns, and for many
+REPEATS = 4  # a column whose values recur so often is rounded, and its samples should be too
 MOST_LATENT, REPORTED_STEPS = 32, 100
 
 
@@ -45,8 +47,8 @@ class GAN(Estimator):
     latent_size: int | str = "auto"
     max_iter: int = 20_000
     batch_size: int = 128
-    learning_rate_init: float = 0.003
-    gradient_penalty: float = 0.1
+    learning_rate_init: float | str = "auto"
+    gradient_penalty: float = 0.15
     random_state: Any = None
     verbose: bool | int = False
 
@@ -56,7 +58,7 @@ class GAN(Estimator):
         "latent_size": [AUTO, COUNT],
         "max_iter": [COUNT],
         "batch_size": [COUNT],
-        "learning_rate_init": [POSITIVE],
+        "learning_rate_init": [AUTO, POSITIVE],
         "gradient_penalty": [NOT_NEGATIVE],
         "random_state": ["random_state"],
         "verbose": ["verbose"],
@@ -73,16 +75,24 @@ class GAN(Estimator):
         self._contend(maker, judge, runs, Scaler.of(moments.mean, moments.spread), seed)
         self._stack, self._shape = maker, runs.tensor.shape
         self._units = np.array([moments.mean, moments.spread])  # a constant column stays constant
+        seen = (np.unique(runs.rows.column(j)) for j in range(runs.columns))
+        self._values = [
+            each[: len(each) * (REPEATS * len(each) <= runs.rows.size)] for each in seen
+        ]
         self.n_iter_, self.stop_reason_ = self.max_iter, MAX_ITER
         return self
+
+    def _rate(self, cells: int) -> float:
+        usual = max(RATES[0] * min(1.0, 2 / cells) ** 0.5, RATES[1])
+        return float(usual if self.learning_rate_init == "auto" else self.learning_rate_init)
 
     def _players(self, real: Tensor, seed: int) -> tuple[Stack, Stack]:
         cells = math.prod(real.shape)
         latent = (
-            min(max(cells, 2), MOST_LATENT) if self.latent_size == "auto" else int(self.latent_size)
+            min(2 * cells, MOST_LATENT) if self.latent_size == "auto" else int(self.latent_size)
         )
-        usual = Flatten(), FourierFeatures(16, SIGMA * min(1.0, 2 / cells) ** 0.5), *USUAL_LAYERS
-        making = USUAL_LAYERS if self.generator is None else self.generator
+        usual = Flatten(), FourierFeatures(16, SIGMA * min(1.0, 2 / cells) ** 0.5), *JUDGING
+        making = MAKING if self.generator is None else self.generator
         judging = usual if self.discriminator is None else self.discriminator
         graphs = (
             Graph(checked_layers(making, "generator"), Tensor(VECTOR, 1, 1, latent), cells),
@@ -112,7 +122,7 @@ class GAN(Estimator):
             )
         normals = np.random.default_rng([seed, 3]).standard_normal(NORMAL_PLACES + room, np.float32)
         real, average = runs.items(scaler, "float32").cells, maker.theta.copy()
-        settings = MEMORY, NUDGE, self.gradient_penalty, batch, seed, self.learning_rate_init
+        settings = MEMORY, NUDGE, self.gradient_penalty, batch, seed, self._rate(cells)
         contest = Contest(real, runs.size, cells, normals, average, *settings, self.max_iter)
         fixed = *players, contest, Objective.for_labels(LOGISTIC, 1).loss
         board, tallies = (
@@ -151,7 +161,13 @@ class GAN(Estimator):
         )
         items = Runs(noise, noise, ones, VECTOR).items(Scaler.identity(latent), "float32")
         standard = Workshop(self._stack, 1).predict(items, ones).reshape(n_samples, *self._shape)
-        return np.asarray(standard * self._units[1] + self._units[0])
+        drawn = np.asarray(standard * self._units[1] + self._units[0])
+        for j, values in enumerate(self._values):
+            if len(values):
+                drawn[..., j] = values[
+                    (values[:-1] / 2 + values[1:] / 2).searchsorted(drawn[..., j])
+                ]
+        return drawn
 
     def _formula(self) -> StackFormula:
         centre, spread = np.tile(self._units, math.prod(self._shape[:-1]))
@@ -168,6 +184,8 @@ class GAN(Estimator):
             | {
                 "shape": list(self._shape),
                 "units": self._units,
+                "values": np.concatenate(self._values),
+                "value_counts": np.array([len(each) for each in self._values], np.int64),
                 "iterations": self.n_iter_,
                 "curves": np.array([self.generator_loss_curve_, self.discriminator_loss_curve_]),
             }
@@ -183,6 +201,8 @@ class GAN(Estimator):
         self.generator_loss_curve_, self.discriminator_loss_curve_ = fields.array(
             "curves", 2, None
         ).tolist()
+        counts = fields.array("value_counts", self._shape[-1], dtype="int64")
+        self._values = np.split(fields.array("values", int(counts.sum())), np.cumsum(counts)[:-1])
         graph = self._stack.graph
         if graph.input.form != VECTOR or math.prod(self._shape) != graph.output.channels:
             raise ValueError("shape or input disagrees with the generator")
