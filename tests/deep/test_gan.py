@@ -54,6 +54,13 @@ def test_images_with_layers_of_your_own(backend):
     assert np.corrcoef(drawn[:, 0, 0, 0], drawn[:, 4, 4, 0])[0, 1] > 0.9
 
 
+def test_samples_stay_in_range_and_whole():
+    rows = np.c_[np.exp(2 * X[:, 0]), (1e4 * X[:, 1]).round()]
+    drawn = GAN(max_iter=50, random_state=0).fit(rows).sample(999)
+    assert drawn[:, 0].min() > 0
+    assert (drawn[:, 1] % 1 == 0).all()
+
+
 def test_back_ends_and_thread_counts(both_backends, force_threads):
     outcomes = set()
     for backend, threads in zip(both_backends * 2, (1, 2, 5, 1), strict=True):
@@ -72,7 +79,9 @@ def test_saving_and_exporting(tmp_path):
         assert_array_equal(twin.sample(9, random_state=3), model.sample(9, random_state=3))
     noise = np.random.default_rng([3, 4]).standard_normal((9, 6), np.float32)
     found = onnxruntime.InferenceSession(to_onnx(model).SerializeToString()).run(None, {"X": noise})
-    assert_allclose(found[0], model.sample(9, random_state=3), atol=1e-3)
+    assert_allclose(
+        found[0].clip(*model._ranges.limits[:2]), model.sample(9, random_state=3), atol=1e-3
+    )
 
 
 def test_the_checks_of_scikit_learn():

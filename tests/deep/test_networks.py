@@ -3,6 +3,7 @@ import sys
 
 import numpy as np
 import onnxruntime
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -62,6 +63,25 @@ def test_dropout_acts_only_in_training(backend):
     assert_allclose(np.diff(model.predict([[0], [1]])), 0.5, atol=0.03)
 
 
+@pytest.mark.parametrize("cell", [nn.GRU, nn.LSTM])
+def test_a_memory_of_sixty_steps(cell):
+    X = np.random.default_rng(0).normal(size=(800, 60, 1))
+    model = NetworkClassifier([cell(16)], random_state=0).fit(X[:600], X[:600, 0, 0] > 0)
+    assert model.score(X[600:], X[600:, 0, 0] > 0) > 0.93
+
+
+def test_other_forms_of_sequences():
+    def fitted(X):
+        return NetworkRegressor([nn.RNN(3)], random_state=0, **FEW).fit(X, np.arange(8))
+
+    columns = [each[:, :1] for each in SEQUENCES[:8]]
+    flat = pd.Series([each.ravel().tolist() for each in columns])
+    assert_array_equal(fitted(flat).predict(flat), fitted(columns).predict(columns))
+    tables = [pd.DataFrame(each, columns=["a", "b"]) for each in SEQUENCES[:8]]
+    with pytest.raises(ValueError, match="same order"):
+        fitted(tables).predict([tables[0][["b", "a"]]])
+
+
 def test_the_summary(capsys):
     layers = [nn.Conv2D(4, 3), nn.MaxPool2D(), nn.Flatten()]
     NetworkClassifier(layers, **FEW).fit(IMAGES, np.arange(8) % 3).summary()
@@ -90,6 +110,9 @@ def test_the_summary(capsys):
         ([nn.GRU(2)], IMAGES[..., 0] * np.nan, "NaN"),
         ([nn.Embedding(5, 2), nn.GRU(2)], [[0, 5]] * 8, "token 5"),
         ([nn.Embedding(5, 2), nn.GRU(2)], [[0, 0.5]] * 8, "token 0.5"),
+        ([nn.TransformerBlock(1)], IMAGES[:, 0], "at least 3 features"),
+        ([nn.GRU(2)], [np.ma.masked_less(each, 0) for each in SEQUENCES[:8]], "masked"),
+        ([nn.MeanPool()], [*IMAGES[:7], IMAGES[0, :3]], "one size"),
         (["relu"], IMAGES, "downslope.layers"),
     ],
 )

@@ -17,6 +17,7 @@ from downslope._memory import Array, aligned_zeros, require_memory
 from downslope._objective import Objective
 from downslope._saving.fields import Fields
 from downslope.deep._graph import GRAIN, VECTOR, Graph, Tensor
+from downslope.deep._ranges import Ranges
 from downslope.deep._samples import Runs, read_runs
 from downslope.deep._saving import checked_layers, restored_stack, saved_stack
 from downslope.deep._stack import Stack
@@ -33,8 +34,7 @@ from downslope_kernels.layers.adversarial import NORMAL_PLACES, VIEWS, Contest, 
 MAKING, JUDGING = (Dense(64, "relu"),) * 3, (Dense(64, "leaky_relu"),) * 3
 BETAS, MEMORY, NUDGE, SIGMA = (0.5, 0.99), 0.99, 0.02, 3.0
 RATES = 0.003, 0.001  # for two columns, and for many
-REPEATS = 4  # a column whose values recur so often is rounded, and its samples should be too
-MOST_LATENT, REPORTED_STEPS = 32, 100
+MOST_LATENT, MOST_WAVED, REPORTED_STEPS = 32, 32, 100
 
 
 @dataclass(repr=False, eq=False)
@@ -75,10 +75,7 @@ class GAN(Estimator):
         self._contend(maker, judge, runs, Scaler.of(moments.mean, moments.spread), seed)
         self._stack, self._shape = maker, runs.tensor.shape
         self._units = np.array([moments.mean, moments.spread])  # a constant column stays constant
-        seen = (np.unique(runs.rows.column(j)) for j in range(runs.columns))
-        self._values = [
-            each[: len(each) * (REPEATS * len(each) <= runs.rows.size)] for each in seen
-        ]
+        self._ranges = Ranges.of(runs.rows)
         self.n_iter_, self.stop_reason_ = self.max_iter, MAX_ITER
         return self
 
@@ -91,7 +88,8 @@ class GAN(Estimator):
         latent = (
             min(2 * cells, MOST_LATENT) if self.latent_size == "auto" else int(self.latent_size)
         )
-        usual = Flatten(), FourierFeatures(16, SIGMA * min(1.0, 2 / cells) ** 0.5), *JUDGING
+        waves = [FourierFeatures(16, SIGMA * min(1.0, 2 / cells) ** 0.5)] * (cells <= MOST_WAVED)
+        usual = Flatten(), *waves, *JUDGING
         making = MAKING if self.generator is None else self.generator
         judging = usual if self.discriminator is None else self.discriminator
         graphs = (
@@ -161,13 +159,7 @@ class GAN(Estimator):
         )
         items = Runs(noise, noise, ones, VECTOR).items(Scaler.identity(latent), "float32")
         standard = Workshop(self._stack, 1).predict(items, ones).reshape(n_samples, *self._shape)
-        drawn = np.asarray(standard * self._units[1] + self._units[0])
-        for j, values in enumerate(self._values):
-            if len(values):
-                drawn[..., j] = values[
-                    (values[:-1] / 2 + values[1:] / 2).searchsorted(drawn[..., j])
-                ]
-        return drawn
+        return self._ranges.apply(standard * self._units[1] + self._units[0])
 
     def _formula(self) -> StackFormula:
         centre, spread = np.tile(self._units, math.prod(self._shape[:-1]))
@@ -184,8 +176,7 @@ class GAN(Estimator):
             | {
                 "shape": list(self._shape),
                 "units": self._units,
-                "values": np.concatenate(self._values),
-                "value_counts": np.array([len(each) for each in self._values], np.int64),
+                **self._ranges.saved(),
                 "iterations": self.n_iter_,
                 "curves": np.array([self.generator_loss_curve_, self.discriminator_loss_curve_]),
             }
@@ -201,8 +192,7 @@ class GAN(Estimator):
         self.generator_loss_curve_, self.discriminator_loss_curve_ = fields.array(
             "curves", 2, None
         ).tolist()
-        counts = fields.array("value_counts", self._shape[-1], dtype="int64")
-        self._values = np.split(fields.array("values", int(counts.sum())), np.cumsum(counts)[:-1])
+        self._ranges = Ranges.restored(fields, self._shape[-1])
         graph = self._stack.graph
         if graph.input.form != VECTOR or math.prod(self._shape) != graph.output.channels:
             raise ValueError("shape or input disagrees with the generator")

@@ -9,7 +9,7 @@ import numpy as np
 from downslope._memory import Array, round_up
 from downslope_kernels.common import activations
 from downslope_kernels.layers import program as ops
-from downslope_kernels.layers.recurrent import LSTM_CELL
+from downslope_kernels.layers.recurrent import GRU_CELL, LSTM_CELL, PLAIN_CELL
 
 VECTOR, SEQUENCE, IMAGE, TOKENS = "a row", "a sequence", "an image", "tokens"
 NEEDS = {
@@ -17,6 +17,10 @@ NEEDS = {
     SEQUENCE: "(steps, features)",
     IMAGE: "(height, width, channels)",
     TOKENS: "(steps,) of tokens",
+}
+HINTS = {
+    (VECTOR, SEQUENCE): ". Pass X[..., None], or give the cell before it return_sequences=True",
+    (SEQUENCE, IMAGE): ". For one channel, pass X[..., None]",
 }
 ACTIVATIONS = {
     "identity": activations.IDENTITY,
@@ -27,6 +31,7 @@ ACTIVATIONS = {
 }
 PENALISED, FREE, FIXED = range(3)
 GRAIN = 16  # the lanes of the widest Line
+REMEMBERING = {PLAIN_CELL: [0], GRU_CELL: [0, 1, 0], LSTM_CELL: [-1, 1, 0, 0]}  # each gate's sign
 NO_WINDOW = 1, 1, 0, 0
 
 
@@ -101,7 +106,8 @@ class Graph:
             self._name = name = f"{outer[0]}{number}."
             self._label = f"Layer {name[:-1]}, {layer!r},"
             if x.form not in layer._takes:
-                raise self._misfit(x, " or ".join(NEEDS[form] for form in layer._takes))
+                hint = HINTS.get((x.form, layer._takes[0]), "")
+                raise self._misfit(x, " or ".join(NEEDS[form] for form in layer._takes) + hint)
             x = layer._add(self, x)
             self.described += [] if outer[0] else [(name, repr(layer), x)]
         self._name, self._label = outer
@@ -160,6 +166,8 @@ class Graph:
         return self._add(ops.DROP, x, x, rate=float(rate)) if rate else x
 
     def normalise(self, x: Tensor, name: str = "") -> Tensor:
+        if x.channels < 3:  # standardising so few would leave only a sign
+            raise self._misfit(x, "at least 3 features: put a wider Dense before it")
         gains = Parameter(f"{self._name}{name}gains", 1, 1, x.channels, FREE, mean=1.0)
         biases = Parameter(f"{self._name}{name}biases", 1, 1, x.channels, FREE)
         return self._add(ops.NORMALISE, x, x, weights=gains, biases=biases)
@@ -216,8 +224,9 @@ class Graph:
     def recur(self, x: Tensor, units: int, cell: int) -> Tensor:
         gates = self._side_by_side(x, cell, units, "input.")
         parts = self._map("state.", int(units), cell, units, 6 * units)
-        if cell == LSTM_CELL:  # it starts by remembering
-            parts["biases"] = parts["biases"]._replace(mean=np.repeat([0.0, 1, 0, 0], units))
+        # Memories start at every length up to the sequence's (Tallec and Ollivier, 2018).
+        starts = np.outer(REMEMBERING[cell], np.log(np.linspace(1, x.height, units)))
+        parts["biases"] = parts["biases"]._replace(mean=starts.ravel())
         return self._add(ops.RECUR, gates, x._replace(channels=int(units)), option=cell, **parts)
 
     def look_up(self, x: Tensor, vocabulary: int, width: int) -> Tensor:
@@ -230,7 +239,7 @@ class Graph:
 
     def attend(self, x: Tensor, heads: int, is_causal: bool) -> Tensor:
         if x.channels % heads:
-            raise self._misfit(x, f"(steps, a multiple of {heads})")
+            raise self._misfit(x, f"(steps, a multiple of {heads}): put a Dense before it")
         asked = self._side_by_side(x, 3, x.channels, "attention.")
         return self._add(ops.ATTEND, asked, x, option=-int(heads) if is_causal else int(heads))
 

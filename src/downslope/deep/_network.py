@@ -277,7 +277,10 @@ class Network(Optimised):
 
 def _joined(y: Any, answers: Array) -> Array:
     """A target for each step, sequence after sequence."""
-    parts = [] if y is None else [np.asarray(part) for part in y]
+    parts = list(np.asarray(y) if hasattr(y, "columns") else y) if np.iterable(y) else []
+    if any(map(np.ma.is_masked, parts)):
+        raise ValueError("Input y has masked cells. Cut those steps off their sequences.")
+    parts = [np.asarray(part) for part in parts]
     if [part.shape[:1] for part in parts] != [(count,) for count in answers.tolist()]:
         raise ValueError(
             f"The layers end in a sequence, so y needs a target for each step: {answers[0]} for "

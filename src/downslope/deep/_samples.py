@@ -42,21 +42,29 @@ class Runs(Rows):
 
 def read_runs(model: Any, X: Any, vocabulary: int | None, known: Tensor | None) -> Runs:
     """With `known`, X must have the form of that earlier input."""
-    if np.ma.is_masked(X):
-        raise ValueError("Input X has masked cells. Fill them in or drop their rows.")
     is_list = isinstance(X, list | tuple) or (getattr(X, "ndim", 0) == 1 and X.dtype.kind == "O")
-    depth = 1 + np.ndim(next(iter(X))) if is_list and len(X) else len(getattr(X, "shape", "ab"))
+    parts = list(X) if is_list else []
+    if any(map(np.ma.is_masked, [X, *parts])):
+        raise ValueError("Input X has masked cells. Fill them in or drop their rows.")
+    shapes = {np.shape(part) for part in parts}
+    depth = 1 + max(map(len, shapes)) if shapes else len(getattr(X, "shape", "ab"))
+    is_ragged = len(shapes) > 1 or bool(shapes and known and known.form == SEQUENCE)
     if vocabulary is not None:
         runs = _tokens(X, vocabulary, is_list)
-    elif depth == 3 and is_list:
-        parts = [np.asarray(part) for part in X]
-        if len({part.shape[1:] for part in parts}) > 1:
+    elif is_list and (depth == 3 or (depth == 2 and is_ragged and () not in shapes)):
+        lengths, parts = (
+            _lengths(parts),
+            [np.asarray(part).reshape(len(part), -1) for part in parts if len(part)],
+        )
+        if len({part.shape[1] for part in parts}) > 1:
             raise ValueError(
                 "Every sequence in X must be (steps, features), with the same features."
             )
-        runs = Runs(X, _numbers(np.concatenate(parts)), _lengths(parts), SEQUENCE)
+        runs = Runs(X, _numbers(np.concatenate(parts)), lengths, SEQUENCE)
+    elif depth == 4 and len(shapes) > 1:
+        raise ValueError(f"The images in X must be of one size, not {sorted(shapes)[:2]}.")
     elif depth in (3, 4):
-        array = np.asarray(X)
+        array = np.asarray(parts or X)
         table, form = (
             _numbers(array.reshape(-1, array.shape[-1] or 1)),
             SEQUENCE if depth == 3 else IMAGE,
@@ -75,9 +83,25 @@ def read_runs(model: Any, X: Any, vocabulary: int | None, known: Tensor | None) 
         model.n_features_in_ = runs.columns
         for name in "feature_names_in_", "_column_labels":
             vars(model).pop(name, None)
+        if names := _names_in(X, is_list):
+            model.feature_names_in_ = np.array(names, object)
+    elif (names := _names_in(X, is_list)) and names != list(
+        getattr(model, "feature_names_in_", names)
+    ):
+        raise ValueError("The columns of X must be the same, and in the same order, as in fit.")
     elif found != known._replace(height=known.height if known.form == IMAGE else found.height):
         raise ValueError(f"A sample in X has the shape {found.shape}, where fit had {known.shape}.")
     return runs
+
+
+def _names_in(X: Any, is_list: bool) -> list[str]:
+    """Of the features, if the sequences are tables."""
+    found = {
+        tuple(map(str, each.columns)) for each in (X if is_list else []) if hasattr(each, "columns")
+    }
+    if len(found) > 1:
+        raise ValueError("The tables in X must have the same columns, in the same order.")
+    return list(found.pop()) if found else []
 
 
 def _numbers(table: Array) -> Array:
@@ -93,7 +117,9 @@ def _lengths(parts: list[Array]) -> Array:
 
 def _tokens(X: Any, vocabulary: int, is_list: bool) -> Runs:
     parts: Any = [np.asarray(part) for part in X] if is_list else np.asarray(X)
-    if not len(parts) or any(part.ndim != 1 for part in (parts if is_list else parts[:1])):
+    if not np.shape(parts[:1] if is_list else parts)[1:] or any(
+        part.ndim != 1 for part in (parts if is_list else parts[:1])
+    ):
         raise ValueError(
             "Before an Embedding, X must be (rows, steps) or a list of sequences of tokens."
         )
