@@ -14,6 +14,8 @@ KINDS = [
 TREES = [kind for kind in KINDS if hasattr(kind, "apply")]
 BLENDS = [kind for kind in KINDS if "effort" in kind().get_params()]
 STACKS = [kind for kind in KINDS if "layers" in kind().get_params()]
+BAYESIAN = [kind for kind in KINDS if kind.__module__.startswith("downslope.bayes")]
+NAIVE = [downslope.GaussianNB, downslope.MultinomialNB]
 SMOOTH = [kind for kind in KINDS if kind not in TREES + BLENDS]
 QUICK = {
     "hidden_layer_sizes": (9,),

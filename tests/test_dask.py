@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
-from models import BLENDS, SMOOTH, STACKS, TREES, answers, make, table
+from models import BAYESIAN, BLENDS, SMOOTH, STACKS, TREES, answers, make, table
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
@@ -94,7 +94,7 @@ def test_sparse_chunks(client):
     assert downslope.dask.fit(SGDRegressor(max_iter=20), chunks, y).score(X, y) > 0.99
 
 
-@pytest.mark.parametrize("kind", [kind for kind in SMOOTH if kind not in STACKS])
+@pytest.mark.parametrize("kind", [kind for kind in SMOOTH if kind not in STACKS + BAYESIAN])
 def test_every_model_learns_predicts_lazily_and_can_be_saved(client, kind, tmp_path):
     X, y = sorted_by_class()
     model = make(kind, max_iter=20, hidden_layer_sizes=16)

@@ -8,8 +8,17 @@ from sklearn.base import is_classifier
 from sklearn.datasets import load_diabetes, load_wine
 from sklearn.tree import DecisionTreeRegressor
 
-from downslope import LinearRegression, MLPClassifier, MLPRegressor, SGDClassifier, to_onnx
+from downslope import (
+    BayesianLogisticRegression,
+    GaussianNB,
+    LinearRegression,
+    MLPClassifier,
+    MLPRegressor,
+    SGDClassifier,
+    to_onnx,
+)
 
+WITHOUT_GRAPHS = BayesianLogisticRegression, GaussianNB
 WINE, CULTIVARS = load_wine(return_X_y=True)
 
 
@@ -36,7 +45,7 @@ def assert_agrees(model, X):
     assert_allclose(found[1], detail(X).reshape(len(X), -1), atol=1e-5)
 
 
-@pytest.mark.parametrize("kind", SMOOTH + TREES)
+@pytest.mark.parametrize("kind", [kind for kind in SMOOTH + TREES if kind not in WITHOUT_GRAPHS])
 def test_real_data_with_a_large_offset(kind):
     if not is_classifier(kind()):
         X, y = load_diabetes(return_X_y=True, scaled=False)

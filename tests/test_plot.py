@@ -6,6 +6,7 @@ from matplotlib import pyplot
 from numpy.testing import assert_allclose
 
 from downslope import (
+    BayesianRidge,
     DecisionTreeClassifier,
     HistGradientBoostingRegressor,
     LinearRegression,
@@ -98,3 +99,10 @@ def test_a_tree():
 def test_boosting_has_loss_curves():
     model = HistGradientBoostingRegressor(early_stopping=True, random_state=0).fit(x, y)
     assert_allclose(lines_of(plot.loss_curves(model))["training"][:, 1], model.loss_curve_)
+
+
+def test_a_band():
+    ax = plot.band(BayesianRidge().fit(x, y), x, y)
+    assert_allclose(np.polyfit(*lines_of(ax)["mean"].T, 1), [2, 1], atol=0.1)
+    inside = ax.collections[0].get_paths()[0].contains_points(np.c_[x, y])
+    assert_allclose(inside.mean(), 0.9, atol=0.04)

@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from downslope._config import config_context, show_config, warm_up
     from downslope._onnx import to_onnx
     from downslope._saving.models import load, save
+    from downslope.bayes import BayesianLogisticRegression, BayesianRidge, GaussianNB, MultinomialNB
     from downslope.deep._estimators import NetworkClassifier, NetworkRegressor
     from downslope.deep._gan import GAN
     from downslope.ensemble import (
@@ -29,14 +30,18 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "GAN",
+    "BayesianLogisticRegression",
+    "BayesianRidge",
     "DecisionTreeClassifier",
     "DecisionTreeRegressor",
+    "GaussianNB",
     "HistGradientBoostingClassifier",
     "HistGradientBoostingRegressor",
     "LinearRegression",
     "LogisticRegression",
     "MLPClassifier",
     "MLPRegressor",
+    "MultinomialNB",
     "NetworkClassifier",
     "NetworkRegressor",
     "RandomForestClassifier",
@@ -61,6 +66,8 @@ _HOMES = {
     "_onnx": ["to_onnx"],
     "dask": [],
     "plot": [],
+    "evolve": [],
+    "bayes": ["BayesianLogisticRegression", "BayesianRidge", "GaussianNB", "MultinomialNB"],
     "layers": [],
     "deep._estimators": ["NetworkClassifier", "NetworkRegressor"],
     "deep._gan": ["GAN"],

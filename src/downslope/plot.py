@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.special import ndtri
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
@@ -19,7 +20,7 @@ try:
 except ImportError as error:
     raise ImportError("downslope.plot needs Matplotlib: install the extra 'plot'.") from error
 
-__all__ = ["components", "descent_path", "loss_curves", "tree"]
+__all__ = ["band", "components", "descent_path", "loss_curves", "tree"]
 
 GRID, CONTOURS, MARKED_STEPS = 60, 12, 60
 NAMED_UNITS, CURVE_POINTS = 8, 400
@@ -205,4 +206,26 @@ def tree(
         ax.text(x, y, _literal(text), ha="center", va="center", fontsize=8, bbox=box, zorder=4)
     ax.set(xlim=(-0.5, len(ends) - 0.5), ylim=(0.5 - levels, 0.5))
     ax.set_axis_off()
+    return ax
+
+
+def band(model: Any, X: Any, y: Any = None, *, level: float = 0.9, ax: Axes | None = None) -> Axes:
+    """A one-input model's mean, and the band that should hold `level` of new observations.
+
+    The model is a BayesianRidge, or a pipeline that ends in one. `y` adds the data.
+    """
+    check_is_fitted(model)
+    if model.n_features_in_ != 1 or not 0 < level < 1:
+        raise ValueError("band needs a model with one input, and a level between 0 and 1.")
+    x = np.asarray(X, np.float64).ravel()
+    grid = np.linspace(x.min() - np.ptp(x) / 10, x.max() + np.ptp(x) / 10, CURVE_POINTS)
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # the grid has no names
+        means, spreads = model.predict(grid[:, None], return_std=True)
+    ax, reach = _axes(ax), ndtri(0.5 + level / 2) * spreads
+    ax.fill_between(grid, means - reach, means + reach, alpha=0.25, label=f"{level:.0%} band")
+    if y is not None:
+        ax.scatter(x, np.ravel(y), s=6, color="0.4", label="data")
+    ax.plot(grid, means, label="mean")
+    ax.set(xlabel=_input_name(model), ylabel="y", title="Where new observations should fall")
+    ax.legend()
     return ax

@@ -7,10 +7,11 @@ import threading
 
 import numpy as np
 import pytest
-from models import BLENDS, answers, go_on, make, quick, table
+from models import BAYESIAN, BLENDS, NAIVE, answers, go_on, make, quick, table
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone, is_classifier
+from sklearn.utils import get_tags
 
 x = np.linspace(-1, 1, 200)[:, None]
 
@@ -21,10 +22,12 @@ def test_raw_inputs_and_targets(regressor):
 
 
 def test_unix_times(classifier):
+    if get_tags(classifier()).input_tags.positive_only:
+        pytest.skip("Counts have no offset.")
     X = 1.7e9 + 86400.0 * np.repeat([0, 1], 4)[:, None]
     y = [0, 0, 0, 1, 0, 1, 1, 1]
     model = make(classifier, bootstrap=False).fit(X, y)
-    if classifier in BLENDS:  # which shrink what they learn from eight rows
+    if classifier in BLENDS + BAYESIAN:  # which do not fit eight rows exactly
         assert_allclose(
             model.predict_proba(X), clone(model).fit(X[0] < X, y).predict_proba(X[0] < X)
         )
@@ -40,6 +43,8 @@ def test_float32_with_a_large_offset(regressor):
 
 
 def test_a_rare_class_is_found_despite_early_stopping(classifier):
+    if classifier in NAIVE:
+        pytest.skip("It counts in one pass, and never stops early.")
     X = np.random.default_rng(0).normal(size=(1000, 2))
     y = X[:, 0] > 1.75
     found = make(classifier, early_stopping=True).fit(X, y).predict(X)

@@ -6,6 +6,9 @@ from hypothesis.extra.numpy import arrays
 from models import answers, quick, table
 from numpy.testing import assert_allclose
 from sklearn.base import is_classifier
+from sklearn.utils import get_tags
+
+from downslope import BayesianRidge, MultinomialNB
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*separable")
 POWERS = st.integers(-12, 12)
@@ -14,6 +17,8 @@ SEEDS = st.integers(0, 1000)
 
 @given(data=st.data(), rows=st.integers(80, 200), columns=st.integers(1, 9), seed=SEEDS)
 def test_units_do_not_matter(kind, data, rows, columns, seed):
+    if kind in (BayesianRidge, MultinomialNB):
+        pytest.skip("Its prior or its counts are in the columns' units. See tests/bayes.")
     X, y = table(rows, columns, seed)
     scales = 10.0 ** data.draw(arrays(int, columns, elements=POWERS))
     other = (X + data.draw(arrays(int, columns, elements=st.integers(-(10**6), 10**6)))) * scales
@@ -44,6 +49,7 @@ def extremes(shape, bound):
 @given(data=st.data(), rows=st.integers(2, 40), columns=st.integers(1, 5))
 def test_finite_input_never_gives_nan(kind, data, rows, columns):
     X, model = data.draw(extremes((rows, columns), 1e30)), quick(kind)
+    X = np.abs(X) if get_tags(model).input_tags.positive_only else X
     y = np.arange(rows) % 3 if is_classifier(model) else data.draw(extremes(rows, 1e30))
     weights = 10.0 ** data.draw(arrays(int, rows, elements=POWERS))
     assert np.isfinite(answers(model.fit(X, y, sample_weight=weights), X)).all()

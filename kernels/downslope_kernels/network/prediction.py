@@ -55,3 +55,28 @@ def predict(
     for part in range(threads):
         probe += scratch[part * room]
     return probe == 0.0
+
+
+@entry
+def predict_each(
+    out: Doubles,
+    net: Network,
+    span: int,
+    members: int,
+    table: Table,
+    order: Ints,
+    rows: int,
+    link: Link,
+    scratch: Floats,
+    room: int,
+    capacity: int,
+    threads: int,
+) -> None:
+    """Fill `out`, (members, rows, width), for as many thetas, which lie `span` apart."""
+    for thread in prange(threads):
+        mine: Span = share(members, 1, thread, threads)
+        for member in range(mine.first, mine.first + mine.size):
+            own: Network = Network(net.levels, net.depth, at(net.theta, member * span))
+            results: Doubles = at(out, member * rows * link.width)
+            space: Floats = at(scratch, thread * room)
+            predict_span(results, own, table, order, link, space, capacity, Span(0, rows))

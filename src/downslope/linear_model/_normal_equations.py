@@ -51,7 +51,7 @@ def solve_directly(
     sample: Sample, l2: float, intercept: bool, positive: bool
 ) -> tuple[Array, Array, int]:
     """The coefs, the intercepts and the rank."""
-    system = _system(sample, l2, intercept)
+    system = system_of(sample, l2, intercept)
     centre, factor = system.scaler.scaling
     design = functools.cache(lambda: design_of(sample, system.scaler, intercept))
     inverse = _by_cholesky(system) or _by_spectrum(system, design())
@@ -93,7 +93,7 @@ def _gram(sample: Sample, intercept: bool) -> tuple[Scaler, Array, Array]:
     return quick
 
 
-def _system(sample: Sample, l2: float, intercept: bool) -> System:
+def system_of(sample: Sample, l2: float, intercept: bool) -> System:
     scaler, origin, gram = _gram(sample, intercept)
     if not np.isfinite(gram).all():
         raise ValueError("X and y are too large for float64 to hold their products. Rescale them.")

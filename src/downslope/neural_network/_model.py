@@ -15,7 +15,7 @@ from downslope_kernels.common import links
 from downslope_kernels.common.links import Link, result_width
 from downslope_kernels.common.product import PANEL_LINES
 from downslope_kernels.network import layout
-from downslope_kernels.network.prediction import predict
+from downslope_kernels.network.prediction import predict, predict_each
 
 
 class Model:
@@ -145,6 +145,20 @@ class Model:
             )
         self._spare_scratch.append(scratch)
         return finite
+
+    def predict_each(self, thetas: Array, rows: Rows, kind: int) -> Array:
+        """(members, rows, width), for plain rows and a table of unpadded thetas."""
+        shape, link = self.network.shape, self._links[kind]
+        padded = aligned_zeros(len(thetas) * shape.span + shape.overrun, shape.precision)
+        for member, theta in enumerate(thetas):
+            shape.pad_into(padded[member * shape.span :], theta)
+        out = self._empty(len(thetas) * rows.size, kind).reshape(len(thetas), rows.size, -1)
+        threads = min(len(thetas), threads_for(len(thetas) * rows.size * self._row_flops))
+        members = self.network.for_kernels._replace(theta=padded), shape.span, len(thetas)
+        given = rows.table(self.inputs.scaling), None, rows.size, link
+        scratch = aligned_zeros(threads * self._room, shape.precision), self._room, self._capacity
+        run(predict_each, shape.precision, out, *members, *given, *scratch, threads)
+        return out
 
     def hidden_activations(self, rows: Rows) -> list[Array]:
         """Predict one block at a time, and read each level where the kernel left it."""

@@ -1,0 +1,154 @@
+"""Logistic regression with Laplace's approximation to its posterior (MacKay, 1992)."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy import linalg
+from scipy.special import logsumexp
+
+from downslope._base import AUTO, CLASS_WEIGHT, COUNT, POSITIVE, fitting
+from downslope._blas import serial_blas
+from downslope._descent.loop import warn_unfinished
+from downslope._descent.watch import MAX_ITER
+from downslope._memory import Array, require_memory
+from downslope._objective import Objective
+from downslope._saving.fields import Fields
+from downslope._scores import log_probabilities_from, probabilities_from
+from downslope.bayes._posterior import Posterior
+from downslope.linear_model._base import LinearClassifier
+from downslope.linear_model._coordinates import scaler_for
+from downslope.linear_model._design import Design
+from downslope.linear_model._least_squares import SOLVED
+from downslope.linear_model._newton import minimise
+from downslope.linear_model._penalty import Penalty
+from downslope_kernels.common import links, losses
+
+# A Gamma prior on the precision. It bounds it both for separable classes and for pure noise.
+PRIOR_SHAPE, PRIOR_RATE = 0.05, 0.001
+NEWTON_TOL, NEWTON_STEPS, COPIES = 1e-9, 500, 6
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class BayesianLogisticRegression(LinearClassifier, Posterior):
+    """Logistic regression that learns its own penalty, and is less sure far from the data.
+
+    docs/bayes.md has the parameters.
+    """
+
+    prior_precision: float | str = "auto"
+    max_iter: int = 300
+    tol: float = 1e-3
+    fit_intercept: bool = True
+    class_weight: Any = None
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        "prior_precision": [AUTO, POSITIVE],
+        "max_iter": [COUNT],
+        "tol": [POSITIVE],
+        "fit_intercept": ["boolean"],
+        "class_weight": CLASS_WEIGHT,
+    }
+
+    @fitting
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """X is (rows, features), and y holds a label for each row."""
+        sample, outputs = self._read(X, y, sample_weight, reset=True).plain(), self._outputs()
+        size, rows = outputs * (sample.rows.columns + 1), sample.given_weight
+        require_memory(8 * COPIES * size**2, f"The covariance of {size:,} parameters")
+        is_learnt = self.prior_precision == "auto"
+        fixed = 0.0 if is_learnt else float(self.prior_precision)
+        self._scaler = scaler_for(sample.input_moments(), self.fit_intercept, fixed / rows)
+        design = Design(sample, self._scaler, self.fit_intercept)
+        loss = Objective.for_labels(
+            losses.SOFTMAX if outputs > 1 else losses.LOGISTIC, outputs
+        ).loss
+        shape = np.append(self._scaler.factor > 0 if is_learnt else self._scaler.factor**2, 0.0)
+        prior, theta, self.stop_reason_ = fixed or 1.0, np.zeros((outputs, len(shape))), MAX_ITER
+        with serial_blas(size):
+            for self.n_iter_ in range(1, self.max_iter + 1):  # noqa: B020
+                precisions = prior * shape
+                penalty = Penalty(np.zeros(len(shape)), precisions / rows)
+                theta = minimise(design, loss, penalty, theta, NEWTON_TOL, NEWTON_STEPS).theta
+                root = _root_at(design, theta, loss.kind, precisions)
+                better = _better_prior(prior, theta, root, shape) if is_learnt else prior
+                if abs(math.log(better / prior)) < self.tol:
+                    self.stop_reason_ = SOLVED
+                    break
+                prior = better
+        if self.stop_reason_ == MAX_ITER:
+            warn_unfinished(self.max_iter)
+        if outputs > 1:  # only differences between the classes' scores mean anything
+            theta, root = theta - theta.mean(0), root - root.mean(0)
+        self.coef_, self.intercept_ = design.to_raw(theta)
+        self._root, factor = root * (design.factors > 0)[:, None], self._scaler.factor
+        self._prior_spreads = factor / np.sqrt(np.where(factor > 0, precisions[:-1], 1.0))
+        return self
+
+    @property
+    def lambda_(self) -> Array:
+        """The prior's precision for each column's coefficients."""
+        with np.errstate(divide="ignore", over="ignore"):
+            return np.asarray(self._prior_spreads**-2.0)
+
+    def _softened(self, X: Any) -> Array:
+        """The mean of a sigmoid over a Gaussian score is nearly the sigmoid of a smaller score."""
+        rows = self._rows_to_predict(X)
+        scores = self._infer(rows, links.RAW)
+        for where, spreads in self._score_spreads(rows):
+            some, shrinks = scores[where], np.hypot(1, math.sqrt(math.pi / 8) * spreads)
+            if some.shape[1] == 1:
+                some /= shrinks[:, 0]
+            else:  # a class's probability is a function of its lead over each of the others
+                some[:] = -logsumexp((some[:, None] - some[..., None]) / shrinks, 2)
+        return scores
+
+    def predict(self, X: Any) -> Array:
+        """The likeliest class."""
+        if self.__sklearn_is_fitted__() and self._outputs() > 1:
+            return self.classes_.take(self._softened(X).argmax(1))
+        return super().predict(X)
+
+    def decision_function(self, X: Any) -> Array:
+        """The scores behind `predict_proba`: Xw + b, shrunk by their uncertainty."""
+        scores = self._softened(X)
+        return scores.ravel() if scores.shape[1] == 1 else scores
+
+    def predict_proba(self, X: Any) -> Array:
+        """The probability of each of `classes_`, averaged over the posterior."""
+        return probabilities_from(self._softened(X))
+
+    def predict_log_proba(self, X: Any) -> Array:
+        """The logarithm of `predict_proba`."""
+        return log_probabilities_from(self._softened(X))
+
+    def _formula(self) -> Any:
+        raise TypeError("to_onnx cannot express a posterior. Export a LogisticRegression.")
+
+    def _saved(self) -> dict[str, Any]:
+        return super()._saved() | {"prior_spreads": self._prior_spreads}
+
+    def _restore(self, fields: Fields) -> None:
+        super()._restore(fields)
+        self._prior_spreads = fields.array("prior_spreads", self.n_features_in_)
+
+
+def _root_at(design: Design, theta: Array, kind: int, precisions: Array) -> Array:
+    """Of the inverse of the log posterior's curvature."""
+    outputs, width = theta.shape
+    curvature = design.hessian(theta, design.size, kind) * design.sample.given_weight
+    if outputs > 1:  # a shift of every intercept changes nothing, so any spread will do for it
+        curvature[:, -1, :, -1] += curvature[:, -1, :, -1].trace() / outputs
+    matrix = curvature.reshape(theta.size, -1)
+    matrix.flat[:: theta.size + 1] += np.tile(precisions + (design.factors == 0), outputs)
+    matrix.flat[:: theta.size + 1] *= 1 + 1e-12
+    upper = linalg.cholesky(matrix, check_finite=False)
+    return np.asarray(linalg.lapack.dtrtri(upper)[0].reshape(outputs, width, -1))
+
+
+def _better_prior(prior: float, theta: Array, root: Array, is_live: Array) -> float:
+    """The parameters that the data determines, over their squared length."""
+    freedom = len(theta) * is_live.sum() - prior * np.einsum("j,kjd,kjd", is_live, root, root)
+    length = np.einsum("j,kj,kj", is_live, theta, theta)
+    return float((max(freedom, 0.0) + 2 * PRIOR_SHAPE) / (length + 2 * PRIOR_RATE))

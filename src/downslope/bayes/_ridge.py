@@ -1,0 +1,200 @@
+"""Linear regression whose prior and noise maximise the evidence (MacKay, 1992)."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+from scipy.linalg.lapack import dsyevd
+from sklearn.utils import column_or_1d
+
+from downslope._base import COUNT, NOT_NEGATIVE, POSITIVE, Regressor, fitting
+from downslope._blas import serial_blas
+from downslope._descent.loop import warn_unfinished
+from downslope._descent.watch import MAX_ITER
+from downslope._memory import Array
+from downslope._saving.fields import Fields
+from downslope.bayes._posterior import Posterior
+from downslope.linear_model._least_squares import SOLVED
+from downslope.linear_model._normal_equations import system_of
+from downslope_kernels.common.links import RAW
+
+# Ratios of the columns' spreads: below the first they share a unit; above the second they cannot.
+ONE_UNIT, MIXED_UNITS = 3.0, 1e5
+DECISIVE = 3.0  # a lead in log evidence: odds of twenty to one
+
+
+class Fit(NamedTuple):
+    """For standardised columns and target. The prior's precision is `prior` / `units` squared."""
+
+    scores: list[float]
+    noise: float
+    prior: float
+    units: Array
+    theta: Array
+    root: Array
+    is_settled: bool
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class BayesianRidge(Regressor, Posterior):
+    """Ridge regression that learns its own penalty, and gives a spread for each prediction.
+
+    docs/bayes.md has the parameters.
+    """
+
+    max_iter: int = 300
+    tol: float = 1e-6
+    alpha_1: float = 1e-6
+    alpha_2: float = 1e-6
+    lambda_1: float = 1e-6
+    lambda_2: float = 1e-6
+    alpha_init: float | None = None
+    lambda_init: float | None = None
+    compute_score: bool = False
+    fit_intercept: bool = True
+    copy_X: bool = True
+    verbose: bool | int = False
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        "max_iter": [COUNT],
+        "tol": [POSITIVE],
+        **{name: [NOT_NEGATIVE] for name in ("alpha_1", "alpha_2", "lambda_1", "lambda_2")},
+        **{name: [POSITIVE, None] for name in ("alpha_init", "lambda_init")},
+        **{name: ["boolean"] for name in ("compute_score", "fit_intercept", "copy_X")},
+        "verbose": ["verbose"],
+    }
+
+    @fitting
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """X is (rows, features), and y has a number for each row."""
+        sample = self._read(X, y, sample_weight, reset=True).plain()
+        if np.asarray(y).ndim > 1:
+            column_or_1d(sample.targets, warn=True)
+        targets, rows = sample.target_moments(), sample.given_weight
+        unit = float(np.hypot(targets.spread, targets.mean * (not self.fit_intercept))[0])
+        unit = unit if unit > 1e-300 else 1.0
+        with serial_blas(sample.rows.columns):
+            system = system_of(sample, 0.0, bool(self.fit_intercept))
+            factor = system.scaler.factor
+            live = np.flatnonzero(factor)
+            problem = system.matrix[live][:, live], system.sides[live, 0] / unit, rows
+            variance = float(unit != 1.0 or targets.spread[0] > 0 or not self.fit_intercept)
+            fit = self._choose(problem, variance, 1 / factor[live], unit)
+        self._scaler, self._root = system.scaler, np.zeros((1, len(factor) + 1, len(live) + 1))
+        self._root[0, live, :-1] = fit.root * unit
+        self._root[0, -1, -1] = self.fit_intercept * unit / math.sqrt(rows * fit.noise)
+        self.coef_ = np.zeros(len(factor))
+        self.coef_[live] = fit.theta * unit * factor[live]
+        self.intercept_ = float(system.means[0] - self.coef_ @ self._scaler.centre)
+        self._noise_spread = unit / math.sqrt(fit.noise)
+        self._prior_spreads = np.zeros(len(factor))
+        self._prior_spreads[live] = unit * fit.units * factor[live] / math.sqrt(fit.prior)
+        self.n_iter_, self.stop_reason_ = (
+            len(fit.scores) - 1,
+            SOLVED if fit.is_settled else MAX_ITER,
+        )
+        self.scores_ = np.array(fit.scores if self.compute_score else []) - rows * math.log(unit)
+        if not fit.is_settled:
+            warn_unfinished(self.max_iter)
+        return self
+
+    def _choose(
+        self, problem: tuple[Array, Array, float], variance: float, spreads: Array, unit: float
+    ) -> Fit:
+        """One prior for all the raw coefficients suits columns of one unit. If they are in several,
+        it crushes some, and the evidence then prefers one prior for the standardised ones."""
+        typical = float(np.exp(np.log(spreads).mean())) if len(spreads) else 1.0
+        ratio = np.ptp(np.log(spreads)) if len(spreads) else 0.0
+        starts = (
+            self.alpha_init * unit**2 if self.alpha_init else 1.0,
+            self.lambda_init * (unit / typical) ** 2 if self.lambda_init else 1.0,
+        )
+        choices = [spreads / typical] * bool(ratio < math.log(MIXED_UNITS))
+        choices += [np.ones(len(spreads))] * bool(ratio > math.log(ONE_UNIT))
+        first, *others = (self._maximise(*problem, variance, units, *starts) for units in choices)
+        return others[0] if others and others[0].scores[-1] > first.scores[-1] + DECISIVE else first
+
+    def _maximise(
+        self,
+        matrix: Array,
+        sides: Array,
+        rows: float,
+        variance: float,
+        units: Array,
+        noise: float,
+        prior: float,
+    ) -> Fit:
+        """In the eigenvectors of the Gram matrix, each round costs only a pass over the columns."""
+        values, vectors = (
+            dsyevd(matrix * units * units[:, None])[:2] if len(units) else (units, matrix)
+        )
+        values = rows * values * (values > 1e-14 * values.max(initial=0))
+        pulls = rows * ((sides * units) @ vectors) * (values > 0)
+        scores, before = [], np.full(len(values), np.inf)
+        while True:
+            inverses = 1 / (values + prior / noise)
+            means, shares = pulls * inverses, values * inverses
+            length, freedom = means @ means, shares.sum()
+            errors = max(rows * variance - means @ pulls - length * prior / noise, 1e-14 * rows)
+            evidence = rows * math.log(noise / (2 * math.pi)) - noise * errors - prior * length
+            evidence += np.log(inverses * (prior / noise)).sum()
+            evidence += 2 * (self.lambda_1 * math.log(prior) - self.lambda_2 * prior)
+            scores.append(evidence / 2 + self.alpha_1 * math.log(noise) - self.alpha_2 * noise)
+            is_settled = np.abs(means - before).sum() < self.tol
+            if is_settled or len(scores) > self.max_iter:
+                break
+            before = means
+            prior = (freedom + 2 * self.lambda_1 + 1e-30) / (length + 2 * self.lambda_2 + 1e-30)
+            noise = (max(rows - freedom, 1e-6 * rows) + 2 * self.alpha_1) / (
+                errors + 2 * self.alpha_2
+            )
+        vectors = vectors * units[:, None]
+        root = vectors * np.sqrt(inverses / noise)
+        return Fit(scores, noise, prior, units, vectors @ means, root, bool(is_settled))
+
+    def predict(self, X: Any, return_std: bool = False) -> Any:
+        """The mean for each row and, if asked, the standard deviation of a new observation."""
+        rows = self._rows_to_predict(X)
+        means = self._infer(rows, RAW).ravel()
+        if not return_std:
+            return means
+        spreads = np.empty(rows.size)
+        for where, found in self._score_spreads(rows):
+            spreads[where] = np.hypot(found.ravel(), self._noise_spread)
+        return means, spreads
+
+    @property
+    def alpha_(self) -> float:
+        """The precision of the noise."""
+        return self._noise_spread**-2
+
+    @property
+    def lambda_(self) -> Any:
+        """The prior's precision: one number, or one for each coefficient if their units differ."""
+        spreads = self._prior_spreads
+        live = spreads[spreads > 0]
+        with np.errstate(divide="ignore", over="ignore"):
+            return (
+                float(live[0] ** -2)
+                if len(live) and np.ptp(live) < 1e-9 * live[0]
+                else spreads**-2.0
+            )
+
+    def _outputs(self) -> int:
+        return 1
+
+    def _saved(self) -> dict[str, Any]:
+        return super()._saved() | {
+            "noise_spread": self._noise_spread,
+            "prior_spreads": self._prior_spreads,
+            "scores": self.scores_,
+        }
+
+    def _restore(self, fields: Fields) -> None:
+        super()._restore(fields)
+        self._noise_spread, self.scores_ = (
+            fields.take("noise_spread", float),
+            fields.array("scores", None),
+        )
+        self._prior_spreads = fields.array("prior_spreads", self.n_features_in_)

@@ -1,0 +1,99 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.special import expit, log_expit, softmax
+from sklearn import linear_model
+from sklearn.datasets import load_diabetes, make_regression
+
+from downslope import BayesianLogisticRegression, BayesianRidge
+
+pytestmark = pytest.mark.usefixtures("backend")
+PROBLEMS = load_diabetes(return_X_y=True), make_regression(300, 40, noise=30, random_state=0)
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize(("X", "y"), PROBLEMS)
+def test_ridge_agrees_with_scikit_learn(X, y, intercept):
+    options = {"fit_intercept": intercept, "tol": 1e-10, "compute_score": True}
+    options |= dict.fromkeys(["alpha_1", "alpha_2", "lambda_1", "lambda_2"], 0)
+    weights = 1 + np.arange(len(y)) % 3
+    ours, theirs = (
+        kind(**options).fit(X, y, weights) for kind in (BayesianRidge, linear_model.BayesianRidge)
+    )
+    for name in "coef_", "intercept_", "alpha_", "lambda_", "sigma_":
+        assert_allclose(getattr(ours, name), getattr(theirs, name), rtol=1e-6, err_msg=name)
+    assert_allclose(ours.scores_[-1], theirs.scores_[-1])
+    own_noise = intercept / (
+        weights.sum() * ours.alpha_
+    )  # of the intercept, which theirs leaves out
+    assert_allclose(ours.predict(X, True)[1] ** 2 - own_noise, theirs.predict(X, True)[1] ** 2)
+
+
+@pytest.mark.parametrize("units", [[1, 1e-3, 30], [1e-9, 1, 1e9]])
+def test_mixed_units_and_offsets(units):
+    Z = np.random.default_rng(0).normal(size=(300, 4))
+    X, y = (Z[:, :3] + 1e6) * units, 1e-7 * (Z @ [1, 2, 3, 0.5])
+    model = BayesianRidge().fit(X, y)
+    assert_allclose(model.coef_ * units, [1e-7, 2e-7, 3e-7], rtol=0.06)
+    assert_allclose(model.predict(X, return_std=True)[1], 0.5e-7, rtol=0.1)
+
+
+def test_ridge_intervals_cover_nine_tenths():
+    rng, covered = np.random.default_rng(0), []
+    for _ in range(300):
+        X, w = rng.normal(size=(160, 10)), rng.normal(size=10)
+        y = 5 + X @ w + rng.normal(0, 2, 160)
+        model = BayesianRidge().fit(X[:100], y[:100])
+        (low, high), (means, spreads) = model.credible_intervals().T, model.predict(X[100:], True)
+        covered.append(
+            [np.mean((low < w) & (w < high)), np.mean(abs(y[100:] - means) < 1.645 * spreads)]
+        )
+    assert_allclose(np.mean(covered, 0), 0.9, atol=0.02)
+
+
+def test_logistic_intervals_cover_nine_tenths():
+    rng, covered = np.random.default_rng(0), []
+    for _ in range(300):
+        X, w = rng.normal(size=(500, 10)), rng.normal(0, 0.6, 10)
+        model = BayesianLogisticRegression().fit(X, rng.random(500) < expit(X @ w + 0.3))
+        low, high = model.credible_intervals()[0].T
+        covered.append((low < w) & (w < high))
+    assert_allclose(np.mean(covered), 0.9, atol=0.02)
+
+
+def test_laplace_agrees_with_numerical_integration():
+    rng = np.random.default_rng(0)
+    x = rng.normal(1, 2, 400)
+    y = rng.random(400) < expit(0.5 * x - 0.5)
+    model = BayesianLogisticRegression(prior_precision=3).fit(x[:, None], y)
+    b, w = (
+        axis.ravel() for axis in np.meshgrid(np.linspace(-1.5, 0.5, 120), np.linspace(0, 1, 120))
+    )
+    mass = softmax(log_expit((b[:, None] + w[:, None] * x) * (2 * y - 1)).sum(1) - 3 * w**2 / 2)
+    assert_allclose([model.intercept_[0], model.coef_[0, 0]], [mass @ b, mass @ w], atol=0.01)
+    coefs, intercepts = model.sample_posterior(200_000, random_state=0)
+    assert_allclose(
+        np.cov(intercepts.ravel(), coefs.ravel()), np.cov(b, w, aweights=mass, ddof=0), rtol=0.04
+    )
+    assert_allclose(model.sigma_, coefs.var(), rtol=0.02)
+    far = np.array([-6.0, 0, 3, 8])
+    assert_allclose(
+        model.predict_proba(far[:, None])[:, 1],
+        mass @ expit(b[:, None] + w[:, None] * far),
+        atol=0.005,
+    )
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_far_from_the_data_it_is_less_sure(classes):
+    X = np.random.default_rng(0).normal(size=(200, 2))
+    model = BayesianLogisticRegression().fit(
+        X, np.digitize(X[:, 0], [0, -0.8][: classes - 1][::-1])
+    )
+    rows = np.array([[0.7, 0], [0.7, 300]])
+    near, far = model.predict_proba(rows).max(1)
+    assert near > 0.95 > far
+    coefs, intercepts = model.sample_posterior(5000, random_state=0)
+    scores = coefs @ rows[0] + intercepts
+    drawn = softmax(scores, 1).mean(0).max() if classes > 2 else expit(scores).mean()
+    assert_allclose(near, drawn, atol=0.04)

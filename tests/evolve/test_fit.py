@@ -1,0 +1,67 @@
+import numpy as np
+import pytest
+from models import make, quick
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import expit
+from sklearn.metrics import get_scorer
+
+import downslope
+from downslope import evolve
+from downslope.evolve._fit import StandIn
+from downslope.evolve._genomes import LinearGenome, NetworkGenome
+
+rng = np.random.default_rng(0)
+X, UNSEEN = 1e4 + 30 * rng.normal(size=(2, 4000, 3))
+CHANCES = [expit((x[:, 0] - x[:, 1]) / 30 - 2) for x in (X, UNSEEN)]
+y, TRUTH = (rng.random(4000) < p for p in CHANCES)
+
+
+def gain(truth, found):
+    return -np.mean(10 * (truth & ~found) + (~truth & found))
+
+
+@pytest.mark.parametrize("kind", [downslope.LogisticRegression, downslope.MLPClassifier])
+def test_a_cost_table_moves_the_boundary_to_its_best_place(backend, kind):
+    model = make(kind, hidden_layer_sizes=8)
+    assert evolve.fit(model, X, y, scoring=gain, generations=50, random_state=0) is model
+    assert gain(TRUTH, model.predict(UNSEEN)) > 1.06 * gain(TRUTH, CHANCES[1] > 1 / 11)
+
+
+def test_a_regressor_finds_the_midrange(backend):
+    noise = np.random.default_rng(1).beta(1, 3, 500)
+    model = downslope.LinearRegression().fit(X[:500], X[:500, 0] + noise)
+    evolve.fit(model, X[:500], X[:500, 0] + noise, scoring="neg_max_error", random_state=0)
+    assert np.abs(model.predict(X[:500]) - X[:500, 0] - noise).max() <= np.ptp(noise) / 2
+
+
+@pytest.mark.parametrize(
+    ("name", "scoring"),
+    [
+        ("LogisticRegression", "neg_log_loss"),
+        ("SGDClassifier", "roc_auc_ovr"),
+        ("MLPClassifier", "f1_macro"),
+        ("MLPRegressor", "r2"),
+        ("Ridge", "r2"),
+    ],
+)
+def test_a_member_scores_as_the_model_would(backend, name, scoring):
+    labels, scorer = np.digitize(CHANCES[0], [0.1, 0.3]) + y, get_scorer(scoring)
+    model = quick(getattr(downslope, name)).fit(X, labels)
+    rows = model._rows_to_predict(X)
+    genome = (NetworkGenome if "MLP" in name else LinearGenome)(model, rows, 1.0)
+    members = genome.start + genome.steps * np.random.default_rng(0).normal(
+        size=(3, len(genome.steps))
+    )
+    found = scorer(StandIn(model).answering(genome.predict(members, rows)[2]), X, labels)
+    genome.install(members[2])
+    assert_allclose(found, scorer(model, X, labels))
+
+
+def test_a_failure_leaves_the_model_as_it_was():
+    model = downslope.LogisticRegression().fit(X, y)
+    before = model.predict_proba(X)
+    with pytest.raises(ValueError, match="never gave a number"):
+        evolve.fit(model, X, y, scoring=lambda truth, found: np.nan, generations=3)
+    assert_array_equal(model.predict_proba(X), before)
+    with pytest.raises(TypeError, match="linear models and MLPs"):
+        evolve.fit(downslope.GaussianNB(), X, y, scoring="f1")
