@@ -145,7 +145,8 @@ def teach_judge(
     slopes: Matrix = tensor(judge.program, space, judge.program.last, SLOPES)
     stiffness: float = 2.0 * contest.charge / (contest.nudge * contest.nudge * contest.batch)
     for r in range(0, VIEWS * size, 2):
-        pull: float = stiffness * (float(row_at(scores, r + 1)[0]) - float(row_at(scores, r)[0]))
+        plain: float = row_at(scores, r)[0]
+        pull: float = stiffness * (row_at(scores, r + 1)[0] - plain)
         row_at(slopes, r + 1)[0] = pull
         row_at(slopes, r)[0] = float(row_at(slopes, r)[0]) - pull
     gradient: Floats = at(judge.gradients.cells, shard * judge.gradients.span)
