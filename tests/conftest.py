@@ -1,4 +1,9 @@
+import _thread
+import contextlib
+import gc
 import shutil
+import signal
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -60,6 +65,29 @@ def force_threads(monkeypatch):
         monkeypatch.setattr(kernels, "SECONDS_PER_THREAD", 1e-15)
 
     return force
+
+
+@pytest.fixture
+def ctrl_c():
+    """A block that Ctrl-C interrupts after a moment, and that must let it through."""
+
+    @contextlib.contextmanager
+    def pressed():
+        timer = threading.Timer(0.2, _thread.interrupt_main)
+        with pytest.raises(KeyboardInterrupt):  # noqa: PT012
+            timer.start()
+            try:
+                yield
+            finally:
+                timer.cancel()
+
+    # A shell starts its background jobs with Ctrl-C ignored.
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    # Python drops an exception raised in a collector's callback, and Hypothesis installs one.
+    gc.disable()
+    yield pressed
+    gc.enable()
+    signal.signal(signal.SIGINT, handler)
 
 
 @pytest.fixture(scope="session")

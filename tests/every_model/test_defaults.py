@@ -1,9 +1,6 @@
 """Kinds of fault that are common elsewhere. With default settings, every model avoids them."""
 
-import _thread
-import signal
 import sys
-import threading
 
 import numpy as np
 import pytest
@@ -93,15 +90,11 @@ def test_instalments_equal_one_fit(descender):
         assert model.partial_fit(X[y > 0], y[y > 0]).classes_.tolist() == [0, 1, 2]
 
 
-def test_ctrl_c_reaches_the_caller_and_leaves_the_model_as_it_was(descender, request):
-    # A shell starts its background jobs with Ctrl-C ignored.
-    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
-    request.addfinalizer(lambda: signal.signal(signal.SIGINT, handler))
+def test_ctrl_c_reaches_the_caller_and_leaves_the_model_as_it_was(descender, ctrl_c):
     X, y = table()
     model = quick(descender).fit(X, y)
     before = answers(model, X)
-    with pytest.raises(KeyboardInterrupt):  # noqa: PT012
-        threading.Timer(0.2, _thread.interrupt_main).start()
+    with ctrl_c():
         model.set_params(max_iter=sys.maxsize, warm_start=True).fit(X + 1, y)
     assert_array_equal(answers(model, X), before)
     assert_array_equal(answers(model.set_params(max_iter=8, warm_start=False).fit(X, y), X), before)

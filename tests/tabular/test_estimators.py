@@ -1,7 +1,4 @@
-import _thread
 import itertools
-import signal
-import threading
 
 import numpy as np
 import pandas as pd
@@ -166,14 +163,11 @@ def test_a_limit_with_time_to_spare_changes_nothing():
     assert_array_equal(free.predict(UNSEEN), limited.predict(UNSEEN))
 
 
-def test_the_bar_and_ctrl_c(capsys, request):
-    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
-    request.addfinalizer(lambda: signal.signal(signal.SIGINT, handler))
+def test_the_bar_and_ctrl_c(capsys, ctrl_c):
     model = TabularRegressor(verbose=True, **LOW).fit(X, X[:, 0])
     assert "9/9" in capsys.readouterr().err
     before = model.predict(X)
-    with pytest.raises(KeyboardInterrupt):  # noqa: PT012
-        threading.Timer(0.3, _thread.interrupt_main).start()
+    with ctrl_c():
         model.set_params(effort="high").fit(X, X[:, 1])
     assert_array_equal(model.predict(X), before)
 

@@ -1,8 +1,5 @@
 """Equal bits, memory, Ctrl-C and forged files."""
 
-import _thread
-import signal
-import threading
 import tracemalloc
 
 import numpy as np
@@ -51,14 +48,11 @@ def test_a_fit_needs_two_bytes_a_cell(backend, kind, order):
 
 
 @pytest.mark.parametrize("kind", [each for each in TREES if hasattr(each(), "warm_start")])
-def test_ctrl_c_leaves_the_model_as_it_was(backend, kind, request):
-    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
-    request.addfinalizer(lambda: signal.signal(signal.SIGINT, handler))
+def test_ctrl_c_leaves_the_model_as_it_was(backend, kind, ctrl_c):
     X, y = table(9000)
     model = quick(kind, max_depth=2).fit(X, y)
     before, count = answers(model, X), "max_iter" if hasattr(model, "max_iter") else "n_estimators"
-    with pytest.raises(KeyboardInterrupt):  # noqa: PT012
-        threading.Timer(0.2, _thread.interrupt_main).start()
+    with ctrl_c():
         model.set_params(warm_start=True, **{count: 100_000}).fit(X, y)
     assert_array_equal(answers(model, X), before)
 
