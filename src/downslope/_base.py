@@ -72,7 +72,7 @@ class Estimator(BaseEstimator):
             self._last_valid[type(self)] = seen
 
     def _read_rows(self, X: Any, *, reset: bool) -> Rows:
-        return X if isinstance(X, Rows) else read_rows(self, X, reset=reset)
+        return read_rows(self, X, reset=reset)
 
     def _rows_to_predict(self, X: Any) -> Rows:
         if not self.__sklearn_is_fitted__():

@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import sparse
 from scipy.special import expit, log_expit, softmax
 from sklearn import linear_model
 from sklearn.datasets import load_diabetes, make_regression
+from sklearn.metrics import log_loss
 
 from downslope import BayesianLogisticRegression, BayesianRidge
 
@@ -27,6 +29,24 @@ def test_ridge_agrees_with_scikit_learn(X, y, intercept):
         weights.sum() * ours.alpha_
     )  # of the intercept, which theirs leaves out
     assert_allclose(ours.predict(X, True)[1] ** 2 - own_noise, theirs.predict(X, True)[1] ** 2)
+
+
+def test_ridge_on_few_rows_is_the_textbook_posterior():
+    X, y = make_regression(60, 300, noise=30, random_state=0)
+    model, centred = BayesianRidge().fit(X, y), X - X.mean(0)
+    sigma = np.linalg.inv(model.alpha_ * centred.T @ centred + model.lambda_ * np.eye(300))
+    assert_allclose(model.sigma_, sigma, atol=1e-6 * sigma.max())
+    assert_allclose(model.coef_, model.alpha_ * sigma @ centred.T @ y, atol=1e-4)
+
+
+def test_rare_words_are_not_inflated():
+    rng = np.random.default_rng(0)
+    X = 1.0 * rng.poisson(4 / np.arange(1, 151), (2300, 150))
+    y = rng.random(2300) < expit((X - X.mean(0)) @ rng.normal(size=150))
+    model = BayesianLogisticRegression().fit(sparse.csr_array(X[:300]), y[:300])
+    knowing = linear_model.LogisticRegression(max_iter=1000).fit(X[:300], y[:300])  # the true prior
+    ours, theirs = (log_loss(y[300:], each.predict_proba(X[300:])) for each in (model, knowing))
+    assert ours < 1.02 * theirs
 
 
 @pytest.mark.parametrize("units", [[1, 1e-3, 30], [1e-9, 1, 1e9]])

@@ -11,11 +11,14 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures
 from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, check_estimator
 
+from downslope.layers import Dense
+
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_check_estimator(kind):
     # Random draws of rows make a weight equal to copies only on average, as in scikit-learn.
-    model = make(kind, dtype="float64", bootstrap=False, n_estimators=20)
+    narrow = {"hidden_layer_sizes": (16,), "layers": [Dense(16, "relu")]}
+    model = make(kind, dtype="float64", bootstrap=False, n_estimators=20, **narrow)
     results = check_estimator(model, on_skip=None, on_fail=None)
     assert {
         each["check_name"]: each["exception"] for each in results if each["status"] == "failed"

@@ -10,11 +10,13 @@ from downslope_kernels.dialect import (
     Doubles,
     Line,
     Wide,
+    fma,
     inline,
     kernel,
     lane_numbers,
     line_of,
     load,
+    root,
     store,
     total,
     where_less,
@@ -27,7 +29,8 @@ EXPONENTIAL = 2  # exp(raw) * scale + centre
 CHANCES = 3  # each output's own probability
 DISTRIBUTION = 4  # probabilities that add up to 1; a lone output gives two
 CHOICE = 5  # the number of the likeliest class
-KINDS = 6
+LENGTH = 6  # the root of the sum of the squares of the outputs
+KINDS = 7
 
 ALMOST_SURE = 0.9999999999999999  # so that log(1 - p) is finite
 
@@ -40,7 +43,7 @@ class Link(NamedTuple):
 
 @inline
 def result_width(kind: int, outputs: int) -> int:
-    if kind == CHOICE:
+    if kind == CHOICE or kind == LENGTH:
         return 1
     return max(outputs, 2) if kind == DISTRIBUTION else outputs
 
@@ -55,6 +58,11 @@ def transform(raw: Matrix, j: int, kind: int) -> None:
             for o in range(raw.rows - 1, -1, -1):
                 choice = where_less(load(row_at(raw, o), j), top, choice, float(o))
         store(raw.data, j, choice)
+    elif kind == LENGTH:
+        squares: Line = line_of(0.0)
+        for o in range(raw.rows):
+            squares = fma(load(row_at(raw, o), j), load(row_at(raw, o), j), squares)
+        store(raw.data, j, root(squares))
     elif kind == DISTRIBUTION and raw.rows == 1:
         store(raw.data, j, exp(0.0 - at_least(top, 0.0)))
         store(row_at(raw, 1), j, exp(top - at_least(top, 0.0)))

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from downslope_kernels.dialect import LANES, Floats, at, inline
+from downslope_kernels.dialect import LANES, Floats, at, inline, transpose_square
 
 
 class Matrix(NamedTuple):
@@ -60,3 +60,17 @@ def rows_of(m: Matrix, first: int, count: int) -> Matrix:
 @inline
 def columns_of(m: Matrix, first: int, count: int) -> Matrix:
     return transposed(rows_of(transposed(m), first, count))
+
+
+@inline
+def flip(target: Matrix, source: Matrix) -> None:
+    """Copy the transpose."""
+    height: int = target.rows & -LANES
+    width: int = target.columns & -LANES
+    for r in range(0, height, LANES):
+        for j in range(0, width, LANES):
+            square: Floats = at(row_at(source, j), r)
+            transpose_square(at(row_at(target, r), j), target.row_step, square, source.row_step)
+    for r in range(target.rows):
+        for j in range(width if r < height else 0, target.columns):
+            row_at(target, r)[j] = row_at(source, j)[r]

@@ -23,6 +23,7 @@ from downslope_kernels.dialect import (
     line_of,
     load_first,
     narrow,
+    prefetch,
     store,
     total,
     wide_of,
@@ -106,6 +107,9 @@ def gather(out: Matrix, table: Table, order: Ints, first: int) -> float:
             centre: Wide = load_first(table.scaling, j, table.columns - j)
             factor: Wide = load_first(table.scaling, table.columns + j, table.columns - j)
             for r in range(top, min(top + run, out.rows)):
+                if is_null(order):  # side by side, they do not look to the CPU like one stream
+                    soon: int = (first + r + 2 * run) * table.columns + j
+                    prefetch(table.cells, soon * table.cell_bytes)
                 cells: Wide = dense_cells(table, row_number(order, first + r), j)
                 line: Line = narrow((cells - centre) * factor)
                 store(row_at(out, r), j, line)

@@ -9,7 +9,7 @@ from downslope_kernels.common.activations import IDENTITY
 from downslope_kernels.common.examples import Examples, gather_targets, row_number
 from downslope_kernels.common.links import Link, apply_link
 from downslope_kernels.common.losses import Loss, apply_loss
-from downslope_kernels.common.matrix import Matrix, Span, padded, row_at, share, transposed
+from downslope_kernels.common.matrix import Matrix, Span, flip, padded, row_at, share, transposed
 from downslope_kernels.common.product import ACCUMULATE, BIAS, PANEL_LINES, multiply, simply
 from downslope_kernels.common.table import Table, cell_at, gather
 from downslope_kernels.dialect import (
@@ -37,6 +37,7 @@ class Linear(NamedTuple):
     coefs: Doubles  # (columns,) for one output, and otherwise (columns, padded outputs)
     intercepts: Doubles  # padded too, if there are several
     outputs: int
+    powers: int  # 0 for the cells as they lie; 1 for them scaled, and 2 for their squares too
 
 
 class Scratch(NamedTuple):
@@ -76,10 +77,13 @@ def scratch_of(scratch: Scratch, thread: int) -> Scratch:
 
 
 @inline
-def flip(target: Matrix, source: Matrix) -> None:
-    for r in range(target.rows):
-        for j in range(target.columns):
-            row_at(target, r)[j] = row_at(source, j)[r]
+def with_powers(cells: Matrix, powers: int) -> Matrix:
+    """For two powers, each row goes on with its own squares."""
+    for r in range(cells.rows if powers == 2 else 0):
+        row: Doubles = row_at(cells, r)
+        for j in range(0, cells.columns, LANES):
+            store(row, cells.columns + j, load(row, j) * load(row, j))
+    return Matrix(cells.data, cells.rows, max(1, powers) * cells.columns, cells.row_step, 1)
 
 
 @inline
@@ -95,11 +99,13 @@ def linear_forward(run: Run, model: Linear, table: Table) -> None:
             dot: float = row_dot(table, row, model.coefs, next_run(table, run, r))
             run.raw.data[r] = dot + model.intercepts[0]
         return
-    coefs: Matrix = Matrix(model.coefs, table.columns, model.outputs, padded(model.outputs), 1)
-    if is_null(table.starts):
+    terms: int = max(1, model.powers) * table.columns
+    coefs: Matrix = Matrix(model.coefs, terms, model.outputs, padded(model.outputs), 1)
+    if is_null(table.starts) or model.powers > 0:
         gather(run.cells, table, run.order, run.first)
+        cells: Matrix = with_powers(run.cells, model.powers)
         intercepts: Matrix = Matrix(model.intercepts, 1, model.outputs, 0, 1)
-        multiply(run.flipped, run.cells, coefs, simply(BIAS, IDENTITY, intercepts), run.panel)
+        multiply(run.flipped, cells, coefs, simply(BIAS, IDENTITY, intercepts), run.panel)
     else:
         for r in range(run.raw.columns):
             row = row_number(run.order, run.first + r)
@@ -188,7 +194,7 @@ def add_slab(
 ) -> None:
     coefs: Doubles = at(sums, scratch.capacity)
     width: int = padded(model.outputs) if model.outputs > 1 else 1
-    gradient: Linear = Linear(coefs, at(coefs, table.columns * width), model.outputs)
+    gradient: Linear = Linear(coefs, at(coefs, table.columns * width), model.outputs, 0)
     end: int = slab.first + slab.size
     for first in range(slab.first, end, scratch.capacity):
         run: Run = run_at(scratch, model.outputs, table.columns, examples.order, first, end)

@@ -3,6 +3,8 @@
 from downslope_kernels.dialect import Bytes, Doubles, Ints, as_shorts, entry, inline, kernel
 
 BATCH = 64  # searches that go side by side, so that none waits for memory
+WHOLE_FROM = 4503599627370496.0  # 2**52
+SINGLE_ERROR = 1.1920928955078125e-07  # 2**-23
 
 
 @inline
@@ -87,3 +89,24 @@ def encode_column(
                 as_shorts(codes)[first + i] = code
             else:
                 codes[first + i] = code
+
+
+@inline
+def is_short_fraction(x: float) -> bool:
+    return abs(x) >= WHOLE_FROM / 256 or x * 256 == int(x * 256)
+
+
+@entry
+def place_midpoints(out: Doubles, gaps: Doubles, count: int, threads: int) -> None:
+    """Each gap is a low and a high value.
+
+    Halfway from 0.2 to 0.4 lies 0.3, which must take one side however it is rounded. So a
+    threshold is raised by float32's error, unless it lies between short binary fractions.
+    """
+    for i in range(count):
+        low: float = gaps[2 * i]
+        high: float = gaps[2 * i + 1]
+        middle: float = low / 2 + high / 2
+        if not (is_short_fraction(low) and is_short_fraction(high)):
+            middle += min(max(abs(low), abs(high)) * SINGLE_ERROR, (high - middle) / 100)
+        out[i] = middle if low <= middle < high else low

@@ -140,13 +140,6 @@ def holds_text(objects: Array) -> bool:
     return any(issubclass(kind, str) for kind in set(map(type, objects.flat)))
 
 
-def holds_plain_numbers(X: Any) -> bool:
-    """Whether X is a pandas table that is quicker to read whole than column by column."""
-    return hasattr(X, "iloc") and all(
-        isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in set(X.dtypes)
-    )
-
-
 def is_frame(X: Any) -> bool:
     if type(X) is np.ndarray:
         return X.dtype == object and X.ndim == 2 and holds_text(X)

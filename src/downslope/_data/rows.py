@@ -10,12 +10,22 @@ from scipy import sparse
 from sklearn.utils import assert_all_finite
 from sklearn.utils.validation import validate_data
 
+from downslope._data.frames import (
+    check_column_labels,
+    check_names,
+    holds_plain_numbers,
+    plain_numbers,
+)
 from downslope._memory import Array, require_memory
+from downslope_kernels.backend import run, threads_for
+from downslope_kernels.common.intake import find_faults, turn_columns
+from downslope_kernels.common.matrix import Span
 from downslope_kernels.common.table import Table
 
 FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
 MOST_COLUMNS = 2**31 - 1
 CHUNK_CELLS = 2**17
+FLOPS_PER_CELL = 100  # that a matrix product does while one is copied or checked
 
 
 class Rows:
@@ -41,18 +51,25 @@ class Rows:
     def cells(self) -> int:
         return int(self._cells.size)
 
-    def table(self, scaling: Array) -> Table:
+    def table(self, scaling: Array | None = None) -> Table:
         """The kernels' view of plain rows."""
         cells = self._cells
         return Table(cells, cells.itemsize, self.columns, self._starts, self._indices, scaling)
 
     def plain(self) -> Rows:
         """These rows, copied only if kernels cannot read them as they are."""
-        if self.is_plain:
-            return self
-        dtype = np.dtype(np.float32 if np.can_cast(self.data.dtype, np.float32) else np.float64)
-        require_memory(self.cells * dtype.itemsize, "A copy of X in C order")
-        return Rows(np.array(self.data, dtype, order="C"))
+        return self if self.is_plain else self._copy(slice(0, self.size))
+
+    def _copy(self, where: slice) -> Rows:
+        cells = self.data[where]
+        dtype = np.dtype(np.float32 if np.can_cast(cells.dtype, np.float32) else np.float64)
+        require_memory(cells.size * dtype.itemsize, "A copy of X in C order")
+        if not (cells.dtype == np.float64 and is_plain(self.data.T)):
+            return Rows(np.array(cells, dtype, order="C"))
+        out, some = np.empty(cells.shape), Span(where.start, len(cells))
+        threads = threads_for(FLOPS_PER_CELL * cells.size)
+        run(turn_columns, "float64", out, self.data.T, self.size, self.columns, some, threads)
+        return Rows(out)
 
     def chunks(self, grain: int = 1) -> Iterator[tuple[slice, Rows]]:
         """Plain runs of rows, cut at multiples of `grain`, so that no whole copy is needed."""
@@ -62,7 +79,7 @@ class Rows:
         step = max(1, CHUNK_CELLS // self.columns // grain) * grain
         for first in range(0, self.size, step):
             where = slice(first, first + step)
-            yield where, Rows(self.data[where]).plain()
+            yield where, self._copy(where)
 
     def row(self, number: int) -> Array:
         if not self.is_sparse:
@@ -111,11 +128,15 @@ def read_rows(model: Any, X: Any, *, reset: bool, finite: bool = True) -> Rows:
 
     `finite` applies to sparse cells. Dense ones are never checked here.
     """
-    if is_unnamed_table(model, X) and (reset or X.shape[1] == model.n_features_in_):
+    rows = Rows(X) if is_unnamed_table(model, X) else _unnamed_sparse_rows(model, X)
+    if rows is not None and (reset or rows.columns == model.n_features_in_):
         if reset:
-            model.n_features_in_ = X.shape[1]
+            model.n_features_in_ = rows.columns
             vars(model).pop("_column_labels", None)
-        return Rows(X)
+        return rows
+    if holds_plain_numbers(X) and 0 not in X.shape:
+        check_names(model, X, reset)
+        return Rows(plain_numbers(X))
     check_column_labels(model, X, reset)
     if np.ma.is_masked(X):
         raise ValueError("Input X has masked cells. Fill them in or drop their rows.")
@@ -136,16 +157,21 @@ def read_rows(model: Any, X: Any, *, reset: bool, finite: bool = True) -> Rows:
     return Rows(X)
 
 
-def check_column_labels(model: Any, X: Any, reset: bool) -> None:
-    """scikit-learn guards the order of columns only if their names are text."""
-    labels = np.asarray(getattr(X, "columns", ()))
-    numbers = labels.tolist() if labels.dtype.kind in "iuf" else []
-    known = vars(model).get("_column_labels", [])
-    if reset:
-        vars(model).pop("_column_labels", None)
-        vars(model).update({"_column_labels": numbers} if numbers else {})
-    elif numbers != known and sorted(numbers) == sorted(known):
-        raise ValueError("The columns of X must be in the same order as they were in fit.")
+def _unnamed_sparse_rows(model: Any, X: Any) -> Rows | None:
+    """None unless one pass of a kernel shows that X needs no other check, and no conversion."""
+    if (
+        type(X) not in (sparse.csr_array, sparse.csr_matrix)
+        or "feature_names_in_" in model.__dict__
+        or not (X.ndim == 2 and 0 < min(X.shape) <= max(X.shape) <= MOST_COLUMNS)
+        or not (X.dtype in FLOATS and X.indices.dtype == np.int32)
+        or not (len(X.indptr) == X.shape[0] + 1 and X.indptr[0] == 0)
+        or not (X.indptr[-1] == X.indices.size == X.data.size)
+    ):
+        return None
+    rows = Rows(sparse.csr_array((X.data, X.indices, X.indptr), shape=X.shape))
+    faults = np.zeros(threads_for(FLOPS_PER_CELL * rows.cells), np.int64)
+    run(find_faults, "float64", faults, rows.table(), rows.size, rows.cells, len(faults))
+    return None if faults.any() else rows
 
 
 def _check_indices(X: Any) -> None:

@@ -8,7 +8,6 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.utils import _safe_indexing
-from sklearn.utils.validation import validate_data
 
 from downslope._data.columns import (
     CATEGORY,
@@ -17,11 +16,11 @@ from downslope._data.columns import (
     NUMBER,
     ArrayColumn,
     column_of,
-    holds_plain_numbers,
     is_frame,
     some_rows,
 )
-from downslope._data.rows import Rows, check_column_labels, read_rows
+from downslope._data.frames import check_names, holds_plain_numbers, plain_numbers
+from downslope._data.rows import Rows, read_rows
 from downslope._data.text import ISO_DATES, NUMERALS, READERS, kind_in_text, number_in
 from downslope._memory import Array, require_memory
 from downslope._saving.fields import Fields
@@ -57,6 +56,10 @@ class Schema:
                     kind = found
                 others |= {} if kind == NUMBER else {j: kind}
         return cls(columns, levels, others)
+
+    @property
+    def is_numeric(self) -> bool:
+        return not (self.levels or self.others)
 
     def holds_dates(self, j: int) -> bool:
         return self.others.get(j) in (DATE, ISO_DATES)
@@ -177,8 +180,11 @@ class SchemaRows(Rows):
         for first in range(0, self.size, step):
             where = slice(first, first + step)
             table = self._table if step >= self.size else some_rows(self._table, where)
-            by_column = np.array([self._schema.read(table, j) for j in range(self.columns)], float)
-            yield where, Rows(np.ascontiguousarray(by_column.T))
+            if self._schema.is_numeric and holds_plain_numbers(table):
+                yield where, Rows(plain_numbers(table)).plain()
+            else:
+                by_column = [self._schema.read(table, j) for j in range(self.columns)]
+                yield where, Rows(np.array(by_column, float).T).plain()
 
 
 def open_table(model: Any, X: Any, *, reset: bool) -> Any:
@@ -189,16 +195,16 @@ def open_table(model: Any, X: Any, *, reset: bool) -> Any:
         return read_rows(model, X, reset=reset, finite=False)
     if 0 in X.shape:
         raise ValueError(f"X has {X.shape[0]} samples and {X.shape[1]} features: it is empty.")
-    check_column_labels(model, X, reset)
-    return validate_data(model, X, reset=reset, skip_check_array=True)
+    check_names(model, X, reset)
+    return X
 
 
 def rows_under(schema: Schema, table: Any) -> Rows:
-    if not (schema.levels or schema.others):
+    if schema.is_numeric:
         if isinstance(table, Rows):
             return table
         if table.shape[0] <= CHUNK_ROWS and holds_plain_numbers(table):
-            return Rows(table.to_numpy(np.float64))
+            return Rows(plain_numbers(table))
     return SchemaRows(table, schema)
 
 

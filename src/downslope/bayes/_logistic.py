@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from scipy import linalg
@@ -16,7 +16,7 @@ from downslope._memory import Array, require_memory
 from downslope._objective import Objective
 from downslope._saving.fields import Fields
 from downslope._scores import log_probabilities_from, probabilities_from
-from downslope.bayes._posterior import Posterior
+from downslope.bayes._posterior import DECISIVE, MIXED_UNITS, ONE_UNIT, Posterior
 from downslope.linear_model._base import LinearClassifier
 from downslope.linear_model._coordinates import scaler_for
 from downslope.linear_model._design import Design
@@ -24,10 +24,23 @@ from downslope.linear_model._least_squares import SOLVED
 from downslope.linear_model._newton import minimise
 from downslope.linear_model._penalty import Penalty
 from downslope_kernels.common import links, losses
+from downslope_kernels.common.losses import Loss
 
 # A Gamma prior on the precision. It bounds it both for separable classes and for pure noise.
 PRIOR_SHAPE, PRIOR_RATE = 0.05, 0.001
+PROBIT = math.sqrt(math.pi / 8)  # gives the normal integral the slope of a sigmoid
 NEWTON_TOL, NEWTON_STEPS, COPIES = 1e-9, 500, 6
+
+
+class Fit(NamedTuple):
+    """On the scaled problem."""
+
+    theta: Array
+    root: Array
+    precisions: Array
+    evidence: float  # its logarithm
+    iterations: int
+    is_settled: bool
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -57,34 +70,53 @@ class BayesianLogisticRegression(LinearClassifier, Posterior):
         sample, outputs = self._read(X, y, sample_weight, reset=True).plain(), self._outputs()
         size, rows = outputs * (sample.rows.columns + 1), sample.given_weight
         require_memory(8 * COPIES * size**2, f"The covariance of {size:,} parameters")
-        is_learnt = self.prior_precision == "auto"
-        fixed = 0.0 if is_learnt else float(self.prior_precision)
+        fixed = 0.0 if self.prior_precision == "auto" else float(self.prior_precision)
         self._scaler = scaler_for(sample.input_moments(), self.fit_intercept, fixed / rows)
         design = Design(sample, self._scaler, self.fit_intercept)
         loss = Objective.for_labels(
             losses.SOFTMAX if outputs > 1 else losses.LOGISTIC, outputs
         ).loss
-        shape = np.append(self._scaler.factor > 0 if is_learnt else self._scaler.factor**2, 0.0)
-        prior, theta, self.stop_reason_ = fixed or 1.0, np.zeros((outputs, len(shape))), MAX_ITER
         with serial_blas(size):
-            for self.n_iter_ in range(1, self.max_iter + 1):  # noqa: B020
-                precisions = prior * shape
-                penalty = Penalty(np.zeros(len(shape)), precisions / rows)
-                theta = minimise(design, loss, penalty, theta, NEWTON_TOL, NEWTON_STEPS).theta
-                root = _root_at(design, theta, loss.kind, precisions)
-                better = _better_prior(prior, theta, root, shape) if is_learnt else prior
-                if abs(math.log(better / prior)) < self.tol:
-                    self.stop_reason_ = SOLVED
-                    break
-                prior = better
-        if self.stop_reason_ == MAX_ITER:
+            fit = self._choose(design, loss, fixed)
+        theta, root, factor = fit.theta, fit.root, self._scaler.factor
+        self.n_iter_, self.stop_reason_ = fit.iterations, SOLVED if fit.is_settled else MAX_ITER
+        if not fit.is_settled:
             warn_unfinished(self.max_iter)
         if outputs > 1:  # only differences between the classes' scores mean anything
             theta, root = theta - theta.mean(0), root - root.mean(0)
         self.coef_, self.intercept_ = design.to_raw(theta)
-        self._root, factor = root * (design.factors > 0)[:, None], self._scaler.factor
-        self._prior_spreads = factor / np.sqrt(np.where(factor > 0, precisions[:-1], 1.0))
+        self._root = root * (design.factors > 0)[:, None]
+        self._prior_spreads = factor / np.sqrt(np.where(factor > 0, fit.precisions[:-1], 1.0))
         return self
+
+    def _choose(self, design: Design, loss: Loss, fixed: float) -> Fit:
+        """One prior for the standardised coefficients suits mixed units. If the columns share one,
+        as counts of words do, it inflates the rare ones, and the evidence prefers a raw prior."""
+        factor = design.scaler.factor
+        if fixed:
+            return self._maximise(design, loss, factor**2, fixed)
+        fit, logs = self._maximise(design, loss, 1.0 * (factor > 0)), np.log(factor[factor > 0])
+        if len(logs) and math.log(ONE_UNIT) < np.ptp(logs) < math.log(MIXED_UNITS):
+            raw = self._maximise(design, loss, np.square(factor / np.exp(logs.mean())))
+            return raw if raw.evidence > fit.evidence + DECISIVE else fit
+        return fit
+
+    def _maximise(self, design: Design, loss: Loss, shape: Array, fixed: float = 0.0) -> Fit:
+        """The scaled coefficients' precisions are `shape` times a prior, which may be `fixed`."""
+        shape, rows = np.append(shape, 0.0), design.sample.given_weight
+        better, theta = fixed or 1.0, np.zeros((len(loss.outputs), len(shape)))
+        for iterations in range(1, self.max_iter + 1):  # noqa: B007
+            prior, precisions = better, better * shape
+            penalty = Penalty(np.zeros(len(shape)), precisions / rows)
+            theta = minimise(design, loss, penalty, theta, NEWTON_TOL, NEWTON_STEPS).theta
+            root = _root_at(design, theta, loss.kind, precisions)
+            better = fixed or _better_prior(prior, theta, root, shape)
+            if is_settled := abs(math.log(better / prior)) < self.tol:
+                break
+        evidence = -rows * (design.slopes(loss)(theta)[0] + penalty.value(theta))
+        evidence += np.log(root.reshape(theta.size, -1).diagonal()).sum()
+        evidence += len(theta) * np.log(precisions[precisions > 0]).sum() / 2
+        return Fit(theta, root, precisions, float(evidence), iterations, is_settled)
 
     @property
     def lambda_(self) -> Array:
@@ -95,13 +127,13 @@ class BayesianLogisticRegression(LinearClassifier, Posterior):
     def _softened(self, X: Any) -> Array:
         """The mean of a sigmoid over a Gaussian score is nearly the sigmoid of a smaller score."""
         rows = self._rows_to_predict(X)
-        scores = self._infer(rows, links.RAW)
-        for where, spreads in self._score_spreads(rows):
-            some, shrinks = scores[where], np.hypot(1, math.sqrt(math.pi / 8) * spreads)
-            if some.shape[1] == 1:
-                some /= shrinks[:, 0]
-            else:  # a class's probability is a function of its lead over each of the others
-                some[:] = -logsumexp((some[:, None] - some[..., None]) / shrinks, 2)
+        scores = self._forward(rows, links.RAW)
+        if scores.shape[1] == 1:
+            return np.asarray(scores / np.hypot(1, PROBIT * self._score_spreads(rows)))
+        # A class's probability is a function of its lead over each of the others.
+        for where, spreads in self._lead_spreads(rows):
+            leads = scores[where, None] - scores[where, :, None]
+            scores[where] = -logsumexp(leads / np.hypot(1, PROBIT * spreads), 2)
         return scores
 
     def predict(self, X: Any) -> Array:
@@ -147,8 +179,10 @@ def _root_at(design: Design, theta: Array, kind: int, precisions: Array) -> Arra
     return np.asarray(linalg.lapack.dtrtri(upper)[0].reshape(outputs, width, -1))
 
 
-def _better_prior(prior: float, theta: Array, root: Array, is_live: Array) -> float:
+def _better_prior(prior: float, theta: Array, root: Array, shape: Array) -> float:
     """The parameters that the data determines, over their squared length."""
-    freedom = len(theta) * is_live.sum() - prior * np.einsum("j,kjd,kjd", is_live, root, root)
-    length = np.einsum("j,kj,kj", is_live, theta, theta)
+    freedom = len(theta) * np.count_nonzero(shape) - prior * np.einsum(
+        "j,kjd,kjd", shape, root, root
+    )
+    length = np.einsum("j,kj,kj", shape, theta, theta)
     return float((max(freedom, 0.0) + 2 * PRIOR_SHAPE) / (length + 2 * PRIOR_RATE))

@@ -7,21 +7,20 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from downslope._base import NOT_NEGATIVE, Classifier, fitting
-from downslope._data.rows import Rows
+from downslope._data.rows import CHUNK_CELLS, Rows
 from downslope._data.sample import Sample
 from downslope._data.scaling import Moments, Scaler, moments_of
 from downslope._formula import Formula
-from downslope._memory import Array, empty_result, require_memory
+from downslope._memory import Array, require_memory
 from downslope._saving.fields import Fields
 from downslope._scores import log_probabilities_from
-from downslope.linear_model._forward import predict
+from downslope.linear_model._forward import predict, predict_scaled
 from downslope.linear_model._least_squares import SOLVED
 from downslope_kernels.backend import run
 from downslope_kernels.common import links
 from downslope_kernels.linear.counts import add_counts
 
 IMPOSSIBLE = -1e250  # a logarithm of zero that sums can hold
-CHUNK_CELLS = 2**15
 
 
 class NaiveBayes(Classifier):
@@ -84,7 +83,7 @@ class NaiveBayes(Classifier):
 
     def predict_joint_log_proba(self, X: Any) -> Array:
         """log P(x, y), for each class."""
-        return self._answers(X, links.RAW)
+        return self._answers(X, links.RAW)[:, : len(self.classes_)]
 
     def predict_log_proba(self, X: Any) -> Array:
         """The logarithm of `predict_proba`."""
@@ -125,7 +124,7 @@ class GaussianNB(NaiveBayes):
         labels = sample.pick(sample.targets)[:, 0].astype(np.min_scalar_type(len(counts)))
         order: Any = sample.only(labels.argsort(kind="stable")).picked
         ends = np.cumsum(np.bincount(labels)).tolist()
-        step = max(4096, 16 * CHUNK_CELLS // sample.rows.columns)
+        step = max(4096, 4 * CHUNK_CELLS // sample.rows.columns)
         for k, (start, end) in enumerate(zip([0, *ends], ends, strict=False)):
             seen = Moments(counts[k], means[k], spreads[k])
             for first in range(start, end, step):
@@ -157,8 +156,9 @@ class GaussianNB(NaiveBayes):
             + np.log(2 * np.pi * variances)
             + 2 * np.log(np.where(is_live, whole, 1))
         )
-        self._coefs = np.hstack([means / variances, -0.5 / variances])
-        self._intercepts = _log(self.class_prior_ * (shares > 0)) - (constants * is_live).sum(1) / 2
+        intercepts = _log(self.class_prior_ * (shares > 0)) - (constants * is_live).sum(1) / 2
+        theta = np.column_stack([means / variances, -0.5 / variances, intercepts])
+        self._theta = theta.repeat(2, 0) if len(theta) == 1 else theta
 
     @property
     def var_(self) -> Array:
@@ -172,23 +172,8 @@ class GaussianNB(NaiveBayes):
         return np.asarray(self._floors**2)
 
     def _answers(self, X: Any, link: int) -> Array:
-        rows, columns = self._rows_to_predict(X), self.n_features_in_
-        out = empty_result(rows.size, links.result_width(link, len(self.classes_)))
-        step = min(rows.size, max(64, CHUNK_CELLS // columns))
-        both = np.empty((2, step, columns))
-        for first in range(0, rows.size, step):
-            cells = rows.data[first : first + step]
-            scaled, squares = both[:, : cells.shape[0]]
-            with np.errstate(over="ignore", invalid="ignore"):
-                np.subtract(
-                    cells.toarray() if rows.is_sparse else cells, self._scaler.centre, out=scaled
-                )
-                scaled *= self._scaler.factor
-                np.square(scaled, out=squares)
-            out[first : first + step] = predict(
-                Rows(np.hstack([scaled, squares])), self._coefs, self._intercepts, link
-            )
-        return out
+        rows = self._rows_to_predict(X)
+        return predict_scaled(rows, self._scaler.scaling, self._theta, link)
 
     def _saved(self) -> dict[str, Any]:
         return super()._saved() | {"means": self.theta_, "spreads": self._spreads}
@@ -225,7 +210,7 @@ class MultinomialNB(NaiveBayes):
         sums = np.zeros(blank) if blank else self.feature_count_.copy()
         for where, chunk in sample.rows.chunks():
             weights = None if sample.weights is None else sample.weights[where] * sample.weight_unit
-            table = chunk.table(None)  # type: ignore[arg-type]
+            table = chunk.table()
             is_sound = run(
                 add_counts, "float64", sums, table, sample.targets[where], weights, chunk.size, 1
             )

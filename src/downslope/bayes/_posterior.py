@@ -9,15 +9,17 @@ from scipy.special import ndtri
 from sklearn.utils.validation import check_is_fitted, check_scalar
 
 from downslope._base import seed_from
-from downslope._data.rows import Rows
+from downslope._data.rows import CHUNK_CELLS, Rows
 from downslope._data.scaling import Scaler
 from downslope._memory import Array, require_memory
 from downslope._saving.fields import Fields
 from downslope.linear_model._base import LinearModel
-from downslope.linear_model._forward import predict
-from downslope_kernels.common.links import RAW
+from downslope.linear_model._forward import predict_scaled
+from downslope_kernels.common.links import LENGTH, RAW
 
-CHUNK_CELLS = 2**17
+# Ratios of the columns' spreads: below the first they share a unit; above the second they cannot.
+ONE_UNIT, MIXED_UNITS = 3.0, 1e5
+DECISIVE = 3.0  # a lead in log evidence: odds of twenty to one
 
 
 class Posterior(LinearModel):
@@ -66,21 +68,28 @@ class Posterior(LinearModel):
             self.intercept_ + intercepts.reshape(n_samples, *np.shape(self.intercept_)),
         )
 
-    def _score_spreads(self, rows: Rows) -> Iterator[tuple[slice, Array]]:
-        """For each chunk of rows, the standard deviation of the one score, as (rows, 1, 1), or else
-        of the difference between each two."""
-        root = self._root.swapaxes(1, 2).reshape(-1, rows.columns + 1)
+    def _score_spreads(self, rows: Rows, noise: float = 0.0) -> Array:
+        """The standard deviation of each row's one score, with this much more that is unrelated."""
+        root = np.zeros((self._root.shape[2] + 1, rows.columns + 1))
+        root[:-1], root[-1, -1] = self._root[0].T, noise
         size = np.abs(root).max() or 1.0  # so that squares neither overflow nor vanish
-        coefs, intercepts, outputs = root[:, :-1] / size, root[:, -1] / size, len(self._root)
-        step = max(64, 8 * CHUNK_CELLS // len(root))
+        root /= size
+        spreads = predict_scaled(rows, self._scaler.scaling, root, LENGTH)
+        spreads *= size
+        return spreads
+
+    def _lead_spreads(self, rows: Rows) -> Iterator[tuple[slice, Array]]:
+        """For each chunk of rows, the standard deviation of each score's lead over each other."""
+        root = self._root.swapaxes(1, 2).reshape(-1, rows.columns + 1)
+        size, step = np.abs(root).max(), max(64, 8 * CHUNK_CELLS // len(root))
+        root = root / size
         for first in range(0, rows.size, step):
-            cells = rows.data[first : first + step]
-            scaled = self._scaler.apply(cells.toarray() if rows.is_sparse else cells)
-            parts = predict(Rows(scaled), coefs, intercepts, RAW).reshape(len(scaled), outputs, -1)
-            variances = np.einsum("ikd,ikd->ik", parts, parts)[..., None]
-            if outputs > 1:
-                variances = (variances + variances.mT - 2 * parts @ parts.mT).clip(0)
-            yield slice(first, first + step), np.sqrt(variances) * size
+            where = slice(first, first + step)
+            parts = predict_scaled(Rows(rows.data[where]), self._scaler.scaling, root, RAW)
+            parts = parts.reshape(len(parts), len(self._root), -1)
+            products = parts @ parts.mT
+            variances = np.einsum("ikk->ik", products)[..., None]
+            yield where, np.sqrt((variances + variances.mT - 2 * products).clip(0)) * size
 
     def _saved(self) -> dict[str, Any]:
         return super()._saved() | {

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
-from scipy.linalg.lapack import dsyevd
+from scipy.linalg.lapack import dpstrf, dsyevd
 from sklearn.utils import column_or_1d
 
 from downslope._base import COUNT, NOT_NEGATIVE, POSITIVE, Regressor, fitting
@@ -14,14 +14,10 @@ from downslope._descent.loop import warn_unfinished
 from downslope._descent.watch import MAX_ITER
 from downslope._memory import Array
 from downslope._saving.fields import Fields
-from downslope.bayes._posterior import Posterior
-from downslope.linear_model._least_squares import SOLVED
+from downslope.bayes._posterior import DECISIVE, MIXED_UNITS, ONE_UNIT, Posterior
+from downslope.linear_model._least_squares import FEW_COLUMNS, SOLVED
 from downslope.linear_model._normal_equations import system_of
 from downslope_kernels.common.links import RAW
-
-# Ratios of the columns' spreads: below the first they share a unit; above the second they cannot.
-ONE_UNIT, MIXED_UNITS = 3.0, 1e5
-DECISIVE = 3.0  # a lead in log evidence: odds of twenty to one
 
 
 class Fit(NamedTuple):
@@ -126,9 +122,7 @@ class BayesianRidge(Regressor, Posterior):
         prior: float,
     ) -> Fit:
         """In the eigenvectors of the Gram matrix, each round costs only a pass over the columns."""
-        values, vectors = (
-            dsyevd(matrix * units * units[:, None])[:2] if len(units) else (units, matrix)
-        )
+        values, vectors = _spectrum(matrix, units)
         values = rows * values * (values > 1e-14 * values.max(initial=0))
         pulls = rows * ((sides * units) @ vectors) * (values > 0)
         scores, before = [], np.full(len(values), np.inf)
@@ -156,13 +150,10 @@ class BayesianRidge(Regressor, Posterior):
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """The mean for each row and, if asked, the standard deviation of a new observation."""
         rows = self._rows_to_predict(X)
-        means = self._infer(rows, RAW).ravel()
+        means = self._forward(rows, RAW).ravel()
         if not return_std:
             return means
-        spreads = np.empty(rows.size)
-        for where, found in self._score_spreads(rows):
-            spreads[where] = np.hypot(found.ravel(), self._noise_spread)
-        return means, spreads
+        return means, self._score_spreads(rows, self._noise_spread).ravel()
 
     @property
     def alpha_(self) -> float:
@@ -198,3 +189,15 @@ class BayesianRidge(Regressor, Posterior):
             fields.array("scores", None),
         )
         self._prior_spreads = fields.array("prior_spreads", self.n_features_in_)
+
+
+def _spectrum(matrix: Array, units: Array) -> tuple[Array, Array]:
+    """The eigenvalues and eigenvectors of the Gram matrix of columns in these units."""
+    size = len(units)
+    if size > FEW_COLUMNS:
+        factor, order, rank, _ = dpstrf(matrix, tol=1e-13, lower=1)
+        if rank < size / 2:  # as with few rows. A thin root of the matrix is far quicker to work on
+            root = np.tril(factor[:, :rank])[order.argsort()] * units[:, None]
+            vectors, lengths, _ = np.linalg.svd(root)
+            return np.pad(lengths**2, (0, size - rank)), vectors
+    return dsyevd(matrix * units * units[:, None])[:2] if size else (units, matrix)

@@ -48,7 +48,9 @@ class LinearModel(Estimator):
         self._parameters(self.n_features_in_)
 
     def _infer(self, X: Any, link: int) -> Array:
-        rows: Rows = self._rows_to_predict(X)
+        return self._forward(self._rows_to_predict(X), link)
+
+    def _forward(self, rows: Rows, link: int) -> Array:
         return predict(rows, *self._parameters(rows.columns), link)
 
 

@@ -45,13 +45,13 @@ def blank_model(outputs: int, columns: int) -> tuple[Linear, Array]:
     """The kernels' view of it, and ours."""
     flat = aligned_zeros(room_for(outputs, columns), "float64")
     theta = theta_in(flat, outputs, columns)
-    return Linear(flat, theta[:, -1], outputs), theta
+    return Linear(flat, theta[:, -1], outputs, 0), theta
 
 
 def laid_out(coefs: Array, intercepts: Array) -> Linear:
     """From (outputs, columns) and (outputs,)."""
     if len(coefs) == 1:
-        return Linear(np.ascontiguousarray(coefs), np.ascontiguousarray(intercepts), 1)
+        return Linear(np.ascontiguousarray(coefs), np.ascontiguousarray(intercepts), 1, 0)
     model, theta = blank_model(*coefs.shape)
     theta[:, :-1], theta[:, -1] = coefs, intercepts
     return model
@@ -64,14 +64,14 @@ def block_rows(rows: Rows, outputs: int) -> int:
     return LINE * max(1, min(8, 200 * rows.size // (rows.cells + 1)))
 
 
-def scratch_for(rows: Rows, outputs: int, threads: int) -> Scratch:
+def scratch_for(rows: Rows, outputs: int, threads: int, powers: int = 0) -> Scratch:
     capacity, stride = block_rows(rows, outputs), 0
     room = capacity * (2 * outputs + 2) + PAGE * (threads > 1)
     if outputs == 1:
         return Scratch(np.zeros(threads * room), room, capacity, stride)
     room += capacity * round_up(outputs, LINE)
-    if not rows.is_sparse:
-        stride = skewed(rows.columns, "float64")
+    if powers or not rows.is_sparse:
+        stride = skewed(rows.columns if powers < 2 else 2 * rows.columns + LINE, "float64")
         room += PANEL_LINES * LINE + capacity * stride
     return Scratch(aligned_zeros(threads * room, "float64"), room, capacity, stride)
 
@@ -86,8 +86,10 @@ def forward_into(
 ) -> bool:
     """For plain rows. Say whether every raw prediction was finite."""
     cost, size = row_cost(rows, model.outputs), len(out)
+    cost += 5 * model.powers * rows.columns * model.outputs
     threads, step = threads_for(size * cost / 2), 1 + int(CALL_COST / cost)
-    link, scratch = Link(kind, out.shape[1], None), scratch_for(rows, model.outputs, threads)
+    link = Link(kind, out.shape[1], None)
+    scratch = scratch_for(rows, model.outputs, threads, model.powers)
     fixed, finite = (out, model, rows.table(scaling), picked, link, scratch), True
     for first in range(0, size, step):
         finite &= run(predict_linear, "float64", *fixed, first, min(first + step, size), threads)
@@ -98,10 +100,20 @@ def predict(rows: Rows, coefs: Array, intercepts: Array, kind: int, checks: bool
     if rows.is_sparse and len(coefs) > 1 and 0 < 8 * rows.cells < rows.columns:
         used = np.unique(rows.data.indices)  # laying out all the coefs would be most of the work
         rows, coefs = Rows(rows.data[:, used]), coefs[:, used]
-    model = laid_out(coefs, intercepts)
-    out = empty_result(rows.size, result_width(kind, len(coefs)))
+    return _results(rows, laid_out(coefs, intercepts), unscaled(rows.columns), kind, checks)
+
+
+def predict_scaled(rows: Rows, scaling: Array, theta: Array, kind: int) -> Array:
+    """`theta` has two rows or more, for the scaled cells, perhaps their squares, and a 1."""
+    model, laid = blank_model(len(theta), theta.shape[1] - 1)
+    laid[:] = theta
+    model = model._replace(powers=(theta.shape[1] - 1) // rows.columns)
+    return _results(rows, model, scaling, kind, True)
+
+
+def _results(rows: Rows, model: Linear, scaling: Array, kind: int, checks: bool) -> Array:
+    out = empty_result(rows.size, result_width(kind, model.outputs))
     for where, chunk in rows.chunks():
-        finite = forward_into(out[where], model, chunk, unscaled(rows.columns), None, kind)
-        if checks and not finite:
+        if not forward_into(out[where], model, chunk, scaling, None, kind) and checks:
             rows.refuse("X", "The prediction is not finite. Check the units of X, and coef_.")
     return out

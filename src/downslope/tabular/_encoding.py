@@ -184,23 +184,25 @@ def _survey(column: Array, weights: Array, step: int) -> tuple[float, float, flo
     The first two come from quartiles of values whose shares are capped, so that neither a sentinel
     nor a flood of zeros decides them.
     """
-    is_finite, has_gaps = np.isfinite(column), bool(np.isnan(column).any())
-    if not is_finite.any():
+    chosen = np.isfinite(column).nonzero()[0]
+    has_gaps = len(chosen) < len(column) and bool(np.isnan(column).any())
+    if not len(chosen):
         return 0.0, 1.0, 0.0, 1, has_gaps
-    chosen = np.flatnonzero(is_finite)
-    known = column[chosen]
-    chosen = (
-        chosen if step == 1 else np.r_[chosen[::step], chosen[[known.argmin(), known.argmax()]]]
-    )
-    values, places = np.unique(column[chosen], return_inverse=True)
-    shares = np.bincount(places, weights[chosen])
+    if step > 1:
+        known = column[chosen]
+        chosen = np.r_[chosen[::step], chosen[[known.argmin(), known.argmax()]]]
+    chosen = chosen[column[chosen].argsort()]
+    ordered = column[chosen]
+    starts = np.concatenate([[True], ordered[1:] != ordered[:-1]]).nonzero()[0]
+    values, shares = ordered[starts], np.add.reduceat(weights[chosen], starts)
 
-    reached = np.cumsum(shares.clip(max=COMMON_SHARE * shares.sum()))
-    low, centre, high = values[reached.searchsorted(QUARTILES * reached[-1])]
+    reached = np.minimum(shares, COMMON_SHARE * shares.sum()).cumsum()
+    low, centre, high = values[reached.searchsorted(QUARTILES * reached[-1])].tolist()
     scale = high / 2 - low / 2
     if scale == 0 and len(values) > 1:
         distances = np.sort(np.abs(values / 2 - centre / 2))[1:]
         scale = distances[(len(distances) - 1) // 2]
-    scale, farthest = min(2 * float(scale), 1e308) or 1.0, np.abs(values / 2 - centre / 2).max()
+    scale = min(2 * float(scale), 1e308) or 1.0
+    farthest = max(centre / 2 - values[0] / 2, values[-1] / 2 - centre / 2)
     reach = min(4 * float(farthest) / scale, LONGEST_REACH)
     return centre, scale, reach, len(values) + (has_gaps and len(values) == 1), has_gaps

@@ -10,7 +10,7 @@ from downslope._data.schema import MOST_LEVELS
 from downslope._memory import Array, require_memory
 from downslope._threads import in_threads
 from downslope_kernels.backend import run, threads_for
-from downslope_kernels.tree.binning import BATCH, cut_bins, encode_column
+from downslope_kernels.tree.binning import BATCH, cut_bins, encode_column, place_midpoints
 from downslope_kernels.tree.levels import MOST_CODES
 from downslope_kernels.tree.nodes import Codes
 from downslope_kernels.tree.prediction import LARGEST
@@ -70,8 +70,7 @@ class Bins:
         if self.categorical[j]:
             between = np.arange(MOST_LEVELS - 1) + 0.5
         else:
-            extents = self._extents(values)
-            between = _midpoints(extents[:-1, 1], extents[1:, 0])
+            between = _midpoints(self._extents(values).ravel()[1:-1])
         if extra is not None:
             others = extra.pick(whole if extra.rows is sample.rows else extra.rows.column(j))
             values = np.concatenate([values, others])
@@ -92,9 +91,11 @@ class Bins:
         keys = columns[cuts].astype(np.min_scalar_type(len(self.categorical)))
         cuts = cuts[keys.argsort(kind="stable")]
 
+        ends = np.column_stack([2 * lows - 1, 2 * highs - 2])  # among the flattened extents
+
         def place(some: Array) -> None:
             extents = self._extents(self._sample.pick(self._sample.rows.column(columns[some[0]])))
-            found[some] = _midpoints(extents[lows[some] - 1, 1], extents[highs[some] - 1, 0])
+            found[some] = _midpoints(extents.take(ends[some]))
 
         if len(cuts):
             starts = np.flatnonzero(np.diff(columns[cuts])) + 1
@@ -102,13 +103,7 @@ class Bins:
         return found
 
 
-def _midpoints(low: Array, high: Array) -> Array:
-    """Halfway from 0.2 to 0.4 lies 0.3, which must take one side however it is rounded.
-
-    So a threshold is raised by float32's error, unless it lies between short binary fractions.
-    """
-    middle, error = low / 2 + high / 2, np.maximum(np.abs(low), np.abs(high)) * 2.0**-23
-    with np.errstate(over="ignore"):
-        is_exact = (np.rint(low * 256) == low * 256) & (np.rint(high * 256) == high * 256)
-    middle += np.where(is_exact, 0, np.minimum(error, (high - middle) / 100))
-    return np.where((low <= middle) & (middle < high), middle, low)
+def _midpoints(gaps: Array) -> Array:
+    middles = np.empty(gaps.size // 2)
+    run(place_midpoints, "float64", middles, gaps, len(middles), 1)
+    return middles
