@@ -12,12 +12,13 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from downslope._config import config_context
-from downslope._data.rows import Rows, read_rows
+from downslope._data.reading import read_rows
+from downslope._data.rows import Rows
 from downslope._data.sample import Sample
 from downslope._data.scaling import Moments
 from downslope._data.targets import distinct, encode, read_labels, read_numbers, read_weights
+from downslope._fields import Fields
 from downslope._memory import Array
-from downslope._saving.fields import Fields
 
 IMMUTABLE = {str, int, float, bool, type(None)}
 

@@ -22,6 +22,11 @@ REGRESSION_LOSSES = {
 HUBER_SHARE = 0.1  # of the target's standard deviation, once wild values are clipped
 
 
+def log_loss_for(outputs: int) -> int:
+    """Two classes have one score, and more have one each."""
+    return losses.SOFTMAX if outputs > 1 else losses.LOGISTIC
+
+
 def huber_threshold(given: float | str, targets: Any) -> Any:
     """`targets` are the Moments of y."""
     if given != "auto":

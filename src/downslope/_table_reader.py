@@ -7,7 +7,7 @@ from sklearn.utils._param_validation import StrOptions
 from downslope._base import Estimator
 from downslope._data.rows import Rows
 from downslope._data.schema import MOST_LEVELS, Schema, chosen_columns, open_table, rows_under
-from downslope._saving.fields import Fields
+from downslope._fields import Fields
 
 CATEGORICAL_FEATURES = ["array-like", StrOptions({"from_dtype"}), None]
 

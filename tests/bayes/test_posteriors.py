@@ -43,10 +43,11 @@ def test_rare_words_are_not_inflated():
     rng = np.random.default_rng(0)
     X = 1.0 * rng.poisson(4 / np.arange(1, 151), (2300, 150))
     y = rng.random(2300) < expit((X - X.mean(0)) @ rng.normal(size=150))
-    model = BayesianLogisticRegression().fit(sparse.csr_array(X[:300]), y[:300])
-    knowing = linear_model.LogisticRegression(max_iter=1000).fit(X[:300], y[:300])  # the true prior
-    ours, theirs = (log_loss(y[300:], each.predict_proba(X[300:])) for each in (model, knowing))
-    assert ours < 1.02 * theirs
+    losses = []
+    for table in sparse.csr_array(X), X / X[:300].std(0):  # the second hides the common unit
+        model = BayesianLogisticRegression().fit(table[:300], y[:300])
+        losses.append(log_loss(y[300:], model.predict_proba(table[300:])))
+    assert losses[0] < 0.9 * losses[1]
 
 
 @pytest.mark.parametrize("units", [[1, 1e-3, 30], [1e-9, 1, 1e9]])
@@ -117,3 +118,10 @@ def test_far_from_the_data_it_is_less_sure(classes):
     scores = coefs @ rows[0] + intercepts
     drawn = softmax(scores, 1).mean(0).max() if classes > 2 else expit(scores).mean()
     assert_allclose(near, drawn, atol=0.04)
+
+
+def test_nothing_but_zeros():
+    X = np.random.default_rng(0).normal(size=(90, 2))
+    assert BayesianRidge(fit_intercept=False).fit(X, np.zeros(90)).predict(X, True)[1].max() < 0.01
+    model = BayesianLogisticRegression(fit_intercept=False).fit(0 * X, np.arange(90) % 3)
+    assert_allclose(model.predict_proba(X), 1 / 3)

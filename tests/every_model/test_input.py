@@ -39,6 +39,7 @@ FORMS = {
     "unaligned": unaligned,
     "masked with no mask": np.ma.array,
     "pandas": lambda X: pd.DataFrame(X, columns=NAMES),
+    "pandas of several types": lambda X: pd.DataFrame(X).astype({0: "i1", 1: "f4"}),
     "pandas nullable": lambda X: pd.DataFrame(X).astype(
         {0: "Int64", 1: "Float32", 2: "int64[pyarrow]"}
     ),

@@ -7,8 +7,8 @@ from sklearn.metrics import get_scorer
 
 import downslope
 from downslope import evolve
-from downslope.evolve._fit import StandIn
 from downslope.evolve._genomes import LinearGenome, NetworkGenome
+from downslope.evolve._stand_in import StandIn
 
 rng = np.random.default_rng(0)
 X, UNSEEN = 1e4 + 30 * rng.normal(size=(2, 4000, 3))
@@ -42,19 +42,33 @@ def test_a_regressor_finds_the_midrange(backend):
         ("MLPClassifier", "f1_macro"),
         ("MLPRegressor", "r2"),
         ("Ridge", "r2"),
+        ("MLPClassifier", lambda model, X, y: model.score(X, y)),
+        ("SGDClassifier", lambda model, X, y: model.predict_log_proba(X).mean()),
     ],
 )
 def test_a_member_scores_as_the_model_would(backend, name, scoring):
     labels, scorer = np.digitize(CHANCES[0], [0.1, 0.3]) + y, get_scorer(scoring)
     model = quick(getattr(downslope, name)).fit(X, labels)
-    rows = model._rows_to_predict(X)
-    genome = (NetworkGenome if "MLP" in name else LinearGenome)(model, rows, 1.0)
+    sample = model._read_validation(X, labels, None)
+    genome = (NetworkGenome if "MLP" in name else LinearGenome)(model, sample)
     members = genome.start + genome.steps * np.random.default_rng(0).normal(
         size=(3, len(genome.steps))
     )
-    found = scorer(StandIn(model).answering(genome.predict(members, rows)[2]), X, labels)
+    found = scorer(StandIn(model).answering(X, genome.predict(members, sample.rows)[2]), X, labels)
     genome.install(members[2])
     assert_allclose(found, scorer(model, X, labels))
+
+
+@pytest.mark.parametrize(
+    ("scoring", "cause"),
+    [
+        (lambda model, X, y: -abs(model.coef_).sum(), "not its coef_"),
+        (lambda model, X, y: model.score(UNSEEN, TRUTH), "the X that it is given"),
+    ],
+)
+def test_a_scorer_that_would_see_no_change_is_refused(scoring, cause):
+    with pytest.raises(ValueError, match=cause):
+        evolve.fit(downslope.LogisticRegression(), X, y, scoring=scoring)
 
 
 def test_a_failure_leaves_the_model_as_it_was():

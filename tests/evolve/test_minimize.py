@@ -90,3 +90,17 @@ def test_ask_and_tell_is_the_same_search():
 def test_a_bad_start_is_named(x0, sigma, bounds, cause):
     with pytest.raises(ValueError, match=cause):
         minimize(bowl, x0, sigma, bounds=bounds)
+
+
+def test_a_value_may_be_an_array_of_one():
+    assert minimize(lambda x: (x - 3) ** 2, [0], 1, random_state=0).x == pytest.approx([3])
+
+
+def test_a_callback_does_not_hide_a_reached_target():
+    result = minimize(bowl, [0, 0], 1, target=1e9, callback=lambda search: True, random_state=0)
+    assert (result.stop_reason, result.success) == ("target", True)
+
+
+def test_a_list_of_lows_is_not_taken_for_a_pair():
+    with pytest.raises(ValueError, match=r"Bounds\(lows, highs\)"):
+        minimize(bowl, [0, 0, 0], 1, bounds=([-1, -1, -1], [1, 1, 1]))

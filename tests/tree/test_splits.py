@@ -28,14 +28,16 @@ def messy_rows(seed, rows=90):
 
 
 def every_split(X, by_level):
+    """Masks of the left side, each once."""
+    sides = [np.zeros(len(X), bool)]
     for j, cells in enumerate(X.T):
         values = np.unique(cells[~np.isnan(cells)])
-        sets = [values[: n + 1] for n in range(len(values))]
+        sets = np.tri(len(values), dtype=bool)
         if by_level and j == CATEGORY:
-            sets = [s for n in range(len(values)) for s in itertools.combinations(values, n + 1)]
-        for chosen in sets:
-            yield np.isin(cells, chosen)
-            yield np.isin(cells, chosen) | np.isnan(cells)
+            sets = np.array(list(itertools.product([False, True], repeat=len(values))), bool)
+        chosen = sets @ (values[:, None] == cells)
+        sides += [*chosen, *(chosen | np.isnan(cells))]
+    return {side.tobytes(): side for side in sides}.values()
 
 
 def members(model, X):
@@ -57,9 +59,10 @@ def assert_best(model, X, cost, *, least=1, by_level=True):
     for left, mask, gain in zip(tree.children, masks, tree.gains, strict=True):
         rows = np.flatnonzero(mask)
         sides = [s for s in every_split(X[rows], by_level) if least <= s.sum() <= len(s) - least]
-        best = max((cost(rows) - cost(rows[s]) - cost(rows[~s]) for s in sides), default=0)
+        whole = cost(rows)
+        best = max((whole - cost(rows[s]) - cost(rows[~s]) for s in sides), default=0)
         if left:
-            made = cost(rows) - sum(cost(np.flatnonzero(m)) for m in masks[left : left + 2])
+            made = whole - sum(cost(np.flatnonzero(m)) for m in masks[left : left + 2])
             assert_allclose(made, best, rtol=1e-6, atol=1e-9)
             gains.append((gain, made))
         unused.append(-np.inf if left else best)
@@ -74,7 +77,7 @@ def test_a_regression_tree(seed, criterion, targets):
     y = np.c_[np.exp(y / 3), y**2, np.abs(y)][:, :targets]
 
     def cost(rows):
-        mean = np.average(y[rows], 0, w[rows])
+        mean = w[rows] @ y[rows] / w[rows].sum()
         each = xlogy(y[rows], y[rows] / mean) if criterion == "poisson" else (y[rows] - mean) ** 2
         return w[rows] @ each.mean(1)
 

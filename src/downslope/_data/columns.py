@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from downslope._data.frames import is_table
 from downslope._data.rows import Rows
 from downslope._memory import Array
 
@@ -143,7 +144,7 @@ def holds_text(objects: Array) -> bool:
 def is_frame(X: Any) -> bool:
     if type(X) is np.ndarray:
         return X.dtype == object and X.ndim == 2 and holds_text(X)
-    return hasattr(X, "columns") and (hasattr(X, "iloc") or hasattr(X, "to_series"))
+    return is_table(X)
 
 
 def column_of(table: Any, number: int) -> ArrayColumn:

@@ -8,18 +8,24 @@ from sklearn.utils.validation import validate_data
 from downslope._memory import Array
 
 
+def is_table(X: Any) -> bool:
+    return hasattr(X, "columns") and (hasattr(X, "iloc") or hasattr(X, "to_series"))
+
+
 def holds_plain_numbers(X: Any) -> bool:
     """Whether X is a table that is quicker to read whole than column by column."""
-    if hasattr(X, "iloc") and X.ndim == 2:
+    if not is_table(X):
+        return False
+    if hasattr(X, "iloc"):
         return all(isinstance(each, np.dtype) and each.kind in "biuf" for each in set(X.dtypes))
-    return hasattr(X, "to_series") and all(
-        each.is_float() or each.is_integer() for each in set(getattr(X, "dtypes", ()))
-    )
+    return all(each.is_float() or each.is_integer() for each in set(X.dtypes))
 
 
 def plain_numbers(X: Any) -> Array:
-    cells: Array = X.to_numpy()
-    return cells.astype(np.float64) if cells.dtype == object else cells  # booleans among numbers
+    """pandas would make objects of booleans among numbers."""
+    return np.asarray(
+        X.to_numpy(np.result_type(*set(X.dtypes))) if hasattr(X, "iloc") else X.to_numpy()
+    )
 
 
 def check_names(model: Any, X: Any, reset: bool) -> None:

@@ -5,9 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from downslope._data.rows import Rows
+from downslope._data.rows import FLOPS_PER_CELL, Rows
+from downslope._fields import Fields
 from downslope._memory import Array, lanes, require_memory, round_up
-from downslope._saving.fields import Fields
 from downslope_kernels.backend import run, threads_for
 from downslope_kernels.common.statistics import REACH, SQUARES, SUM, SUMS, column_sums
 
@@ -68,7 +68,7 @@ def _column_sums(rows: Rows, scaling: Array, weights: Array | None) -> tuple[Arr
     slabs = np.zeros((-(-rows.size // slab), SUMS, round_up(rows.columns, lanes("float64"))))
     for where, chunk in rows.chunks(slab):
         some = None if weights is None else weights[where]
-        out, threads = slabs[where.start // slab :], threads_for(100 * chunk.cells)
+        out, threads = slabs[where.start // slab :], threads_for(FLOPS_PER_CELL * chunk.cells)
         run(column_sums, "float64", out, chunk.table(scaling), some, chunk.size, slab, threads)
     slabs = slabs[:, :, : rows.columns]
     with np.errstate(invalid="ignore", over="ignore"):

@@ -20,10 +20,11 @@ from downslope._data.columns import (
     some_rows,
 )
 from downslope._data.frames import check_names, holds_plain_numbers, plain_numbers
-from downslope._data.rows import Rows, read_rows
+from downslope._data.reading import read_rows
+from downslope._data.rows import Rows
 from downslope._data.text import ISO_DATES, NUMERALS, READERS, kind_in_text, number_in
+from downslope._fields import Fields
 from downslope._memory import Array, require_memory
-from downslope._saving.fields import Fields
 
 MOST_LEVELS, FEW_LEVELS = 255, 16
 PLAIN_LEVELS = (str, int, float, bool)

@@ -18,7 +18,7 @@ from downslope._descent.plan import JUDGED_EPOCHS, Epoch, Plan, Progress, Recipe
 from downslope._descent.rates import PLANNED
 from downslope._descent.validation import Validated
 from downslope._descent.watch import Watch
-from downslope._saving.fields import Fields
+from downslope._fields import Fields
 
 CURVES = "loss_curve", "validation_loss_curve", "validation_scores"
 HOLDOUT_ROWS = 100  # with fewer, a tenth of them says too little to pick an epoch by

@@ -13,6 +13,7 @@ SMALL_GRADIENT = "small_gradient"
 LOSS_PLATEAU = "loss_plateau"
 VALIDATION_PLATEAU = "validation_plateau"
 CALLBACK = "callback"
+SOLVED = "solved"
 
 
 @contextlib.contextmanager

@@ -8,8 +8,8 @@ from sklearn.utils.validation import check_is_fitted
 
 import downslope
 from downslope._base import Estimator
+from downslope._fields import Fields
 from downslope._saving.archive import read_archive, write_archive
-from downslope._saving.fields import Fields
 
 FORMAT = 1
 PARAMETER = "parameter."

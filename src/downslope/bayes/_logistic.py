@@ -10,20 +10,17 @@ from scipy.special import logsumexp
 
 from downslope._base import AUTO, CLASS_WEIGHT, COUNT, POSITIVE, fitting
 from downslope._blas import serial_blas
-from downslope._descent.loop import warn_unfinished
+from downslope._data.coordinates import scaler_for
 from downslope._descent.watch import MAX_ITER
 from downslope._memory import Array, require_memory
-from downslope._objective import Objective
-from downslope._saving.fields import Fields
+from downslope._objective import Objective, log_loss_for
 from downslope._scores import log_probabilities_from, probabilities_from
 from downslope.bayes._posterior import DECISIVE, MIXED_UNITS, ONE_UNIT, Posterior
 from downslope.linear_model._base import LinearClassifier
-from downslope.linear_model._coordinates import scaler_for
 from downslope.linear_model._design import Design
-from downslope.linear_model._least_squares import SOLVED
 from downslope.linear_model._newton import minimise
 from downslope.linear_model._penalty import Penalty
-from downslope_kernels.common import links, losses
+from downslope_kernels.common import links
 from downslope_kernels.common.losses import Loss
 
 # A Gamma prior on the precision. It bounds it both for separable classes and for pure noise.
@@ -73,15 +70,11 @@ class BayesianLogisticRegression(LinearClassifier, Posterior):
         fixed = 0.0 if self.prior_precision == "auto" else float(self.prior_precision)
         self._scaler = scaler_for(sample.input_moments(), self.fit_intercept, fixed / rows)
         design = Design(sample, self._scaler, self.fit_intercept)
-        loss = Objective.for_labels(
-            losses.SOFTMAX if outputs > 1 else losses.LOGISTIC, outputs
-        ).loss
+        loss = Objective.for_labels(log_loss_for(outputs), outputs).loss
         with serial_blas(size):
             fit = self._choose(design, loss, fixed)
         theta, root, factor = fit.theta, fit.root, self._scaler.factor
-        self.n_iter_, self.stop_reason_ = fit.iterations, SOLVED if fit.is_settled else MAX_ITER
-        if not fit.is_settled:
-            warn_unfinished(self.max_iter)
+        self._record(fit.iterations, fit.is_settled)
         if outputs > 1:  # only differences between the classes' scores mean anything
             theta, root = theta - theta.mean(0), root - root.mean(0)
         self.coef_, self.intercept_ = design.to_raw(theta)
@@ -108,10 +101,10 @@ class BayesianLogisticRegression(LinearClassifier, Posterior):
         for iterations in range(1, self.max_iter + 1):  # noqa: B007
             prior, precisions = better, better * shape
             penalty = Penalty(np.zeros(len(shape)), precisions / rows)
-            theta = minimise(design, loss, penalty, theta, NEWTON_TOL, NEWTON_STEPS).theta
+            theta, _, _, reason = minimise(design, loss, penalty, theta, NEWTON_TOL, NEWTON_STEPS)
             root = _root_at(design, theta, loss.kind, precisions)
             better = fixed or _better_prior(prior, theta, root, shape)
-            if is_settled := abs(math.log(better / prior)) < self.tol:
+            if is_settled := abs(math.log(better / prior)) < self.tol and reason != MAX_ITER:
                 break
         evidence = -rows * (design.slopes(loss)(theta)[0] + penalty.value(theta))
         evidence += np.log(root.reshape(theta.size, -1).diagonal()).sum()
@@ -157,13 +150,6 @@ class BayesianLogisticRegression(LinearClassifier, Posterior):
 
     def _formula(self) -> Any:
         raise TypeError("to_onnx cannot express a posterior. Export a LogisticRegression.")
-
-    def _saved(self) -> dict[str, Any]:
-        return super()._saved() | {"prior_spreads": self._prior_spreads}
-
-    def _restore(self, fields: Fields) -> None:
-        super()._restore(fields)
-        self._prior_spreads = fields.array("prior_spreads", self.n_features_in_)
 
 
 def _root_at(design: Design, theta: Array, kind: int, precisions: Array) -> Array:

@@ -10,12 +10,12 @@ from downslope._base import NOT_NEGATIVE, Classifier, fitting
 from downslope._data.rows import CHUNK_CELLS, Rows
 from downslope._data.sample import Sample
 from downslope._data.scaling import Moments, Scaler, moments_of
+from downslope._descent.watch import SOLVED
+from downslope._fields import Fields
 from downslope._formula import Formula
 from downslope._memory import Array, require_memory
-from downslope._saving.fields import Fields
 from downslope._scores import log_probabilities_from
-from downslope.linear_model._forward import predict, predict_scaled
-from downslope.linear_model._least_squares import SOLVED
+from downslope.linear_model._forward import on_scaled_rows, predict
 from downslope_kernels.backend import run
 from downslope_kernels.common import links
 from downslope_kernels.linear.counts import add_counts
@@ -43,17 +43,17 @@ class NaiveBayes(Classifier):
         shape = len(self.classes_), sample.rows.columns
         require_memory(6 * 8 * shape[0] * shape[1], f"A model of {shape[1]:,} columns")
         totals = sample.class_totals() * sample.weight_unit
-        counts = np.zeros(shape[0]) if fresh else self.class_count_.copy()
+        if fresh:
+            self.class_count_ = np.zeros(shape[0])
+        self._add(sample, shape if fresh else None)
+        counts = self.class_count_.copy()
         counts[: len(totals)] += totals
-        self._add(
-            sample, np.zeros(shape[0]) if fresh else self.class_count_, shape if fresh else None
-        )
         self.class_count_, self.stop_reason_ = counts, SOLVED
         self._settle()
         return self
 
-    def _add(self, sample: Sample, counts: Array, blank: tuple[int, int] | None) -> None:
-        """Take the rows into the statistics, which are of `counts` rows or else start `blank`."""
+    def _add(self, sample: Sample, blank: tuple[int, int] | None) -> None:
+        """Take the rows into the statistics, which may start `blank`, but not yet the count."""
         raise NotImplementedError
 
     def _settle(self) -> None:
@@ -83,7 +83,7 @@ class NaiveBayes(Classifier):
 
     def predict_joint_log_proba(self, X: Any) -> Array:
         """log P(x, y), for each class."""
-        return self._answers(X, links.RAW)[:, : len(self.classes_)]
+        return self._answers(X, links.RAW)
 
     def predict_log_proba(self, X: Any) -> Array:
         """The logarithm of `predict_proba`."""
@@ -117,16 +117,16 @@ class GaussianNB(NaiveBayes):
         "var_smoothing": [NOT_NEGATIVE],
     }
 
-    def _add(self, sample: Sample, counts: Array, blank: tuple[int, int] | None) -> None:
+    def _add(self, sample: Sample, blank: tuple[int, int] | None) -> None:
         means, spreads = (
             np.zeros((2, *blank)) if blank else (self.theta_.copy(), self._spreads.copy())
         )
-        labels = sample.pick(sample.targets)[:, 0].astype(np.min_scalar_type(len(counts)))
+        labels = sample.pick(sample.targets)[:, 0].astype(np.min_scalar_type(len(means)))
         order: Any = sample.only(labels.argsort(kind="stable")).picked
         ends = np.cumsum(np.bincount(labels)).tolist()
         step = max(4096, 4 * CHUNK_CELLS // sample.rows.columns)
         for k, (start, end) in enumerate(zip([0, *ends], ends, strict=False)):
-            seen = Moments(counts[k], means[k], spreads[k])
+            seen = Moments(self.class_count_[k], means[k], spreads[k])
             for first in range(start, end, step):
                 some = order[first : min(first + step, end)]
                 weights = None if sample.weights is None else sample.weights[some]
@@ -157,8 +157,7 @@ class GaussianNB(NaiveBayes):
             + 2 * np.log(np.where(is_live, whole, 1))
         )
         intercepts = _log(self.class_prior_ * (shares > 0)) - (constants * is_live).sum(1) / 2
-        theta = np.column_stack([means / variances, -0.5 / variances, intercepts])
-        self._theta = theta.repeat(2, 0) if len(theta) == 1 else theta
+        self._theta = np.column_stack([means / variances, -0.5 / variances, intercepts])
 
     @property
     def var_(self) -> Array:
@@ -173,7 +172,7 @@ class GaussianNB(NaiveBayes):
 
     def _answers(self, X: Any, link: int) -> Array:
         rows = self._rows_to_predict(X)
-        return predict_scaled(rows, self._scaler.scaling, self._theta, link)
+        return on_scaled_rows(self._theta, self._scaler.scaling, link)(rows)
 
     def _saved(self) -> dict[str, Any]:
         return super()._saved() | {"means": self.theta_, "spreads": self._spreads}
@@ -206,7 +205,7 @@ class MultinomialNB(NaiveBayes):
         "class_prior": ["array-like", None],
     }
 
-    def _add(self, sample: Sample, counts: Array, blank: tuple[int, int] | None) -> None:
+    def _add(self, sample: Sample, blank: tuple[int, int] | None) -> None:
         sums = np.zeros(blank) if blank else self.feature_count_.copy()
         for where, chunk in sample.rows.chunks():
             weights = None if sample.weights is None else sample.weights[where] * sample.weight_unit

@@ -1,20 +1,23 @@
 """A Gaussian belief about a linear model's parameters."""
 
 import numbers
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from scipy.special import ndtri
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted, check_scalar
 
 from downslope._base import seed_from
 from downslope._data.rows import CHUNK_CELLS, Rows
 from downslope._data.scaling import Scaler
+from downslope._descent.watch import MAX_ITER, SOLVED
+from downslope._fields import Fields
 from downslope._memory import Array, require_memory
-from downslope._saving.fields import Fields
 from downslope.linear_model._base import LinearModel
-from downslope.linear_model._forward import predict_scaled
+from downslope.linear_model._forward import on_scaled_rows
 from downslope_kernels.common.links import LENGTH, RAW
 
 # Ratios of the columns' spreads: below the first they share a unit; above the second they cannot.
@@ -31,6 +34,15 @@ class Posterior(LinearModel):
 
     _root: Array
     _scaler: Scaler
+    _prior_spreads: Array  # of the raw coefficients
+
+    def _record(self, updates: int, is_settled: bool) -> None:
+        self.n_iter_, self.stop_reason_ = updates, SOLVED if is_settled else MAX_ITER
+        if not is_settled:
+            message = (
+                f"The fit had not settled after {updates} updates of its prior. Raise max_iter."
+            )
+            warnings.warn(message, ConvergenceWarning, stacklevel=4)
 
     def _raw_root(self) -> Array:
         """For the coefficients alone: (outputs * columns, draws)."""
@@ -74,18 +86,18 @@ class Posterior(LinearModel):
         root[:-1], root[-1, -1] = self._root[0].T, noise
         size = np.abs(root).max() or 1.0  # so that squares neither overflow nor vanish
         root /= size
-        spreads = predict_scaled(rows, self._scaler.scaling, root, LENGTH)
+        spreads = on_scaled_rows(root, self._scaler.scaling, LENGTH)(rows)
         spreads *= size
         return spreads
 
     def _lead_spreads(self, rows: Rows) -> Iterator[tuple[slice, Array]]:
         """For each chunk of rows, the standard deviation of each score's lead over each other."""
         root = self._root.swapaxes(1, 2).reshape(-1, rows.columns + 1)
-        size, step = np.abs(root).max(), max(64, 8 * CHUNK_CELLS // len(root))
-        root = root / size
+        size, step = np.abs(root).max() or 1.0, max(64, 8 * CHUNK_CELLS // len(root))
+        through_root = on_scaled_rows(root / size, self._scaler.scaling, RAW)
         for first in range(0, rows.size, step):
             where = slice(first, first + step)
-            parts = predict_scaled(Rows(rows.data[where]), self._scaler.scaling, root, RAW)
+            parts = through_root(Rows(rows.data[where]))
             parts = parts.reshape(len(parts), len(self._root), -1)
             products = parts @ parts.mT
             variances = np.einsum("ikk->ik", products)[..., None]
@@ -95,6 +107,7 @@ class Posterior(LinearModel):
         return super()._saved() | {
             "root": self._root,
             "input_scaling": self._scaler.scaling,
+            "prior_spreads": self._prior_spreads,
             "iterations": self.n_iter_,
         }
 
@@ -102,4 +115,5 @@ class Posterior(LinearModel):
         super()._restore(fields)
         self._root = fields.array("root", self._outputs(), self.n_features_in_ + 1, None)
         self._scaler = Scaler(fields.array("input_scaling", 2, self.n_features_in_))
-        self.n_iter_: int = fields.count("iterations")
+        self._prior_spreads = fields.array("prior_spreads", self.n_features_in_)
+        self.n_iter_ = fields.count("iterations")

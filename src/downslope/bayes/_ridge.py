@@ -10,12 +10,11 @@ from sklearn.utils import column_or_1d
 
 from downslope._base import COUNT, NOT_NEGATIVE, POSITIVE, Regressor, fitting
 from downslope._blas import serial_blas
-from downslope._descent.loop import warn_unfinished
-from downslope._descent.watch import MAX_ITER
+from downslope._descent.watch import progress_bar
+from downslope._fields import Fields
 from downslope._memory import Array
-from downslope._saving.fields import Fields
 from downslope.bayes._posterior import DECISIVE, MIXED_UNITS, ONE_UNIT, Posterior
-from downslope.linear_model._least_squares import FEW_COLUMNS, SOLVED
+from downslope.linear_model._least_squares import FEW_COLUMNS
 from downslope.linear_model._normal_equations import system_of
 from downslope_kernels.common.links import RAW
 
@@ -69,13 +68,12 @@ class BayesianRidge(Regressor, Posterior):
             column_or_1d(sample.targets, warn=True)
         targets, rows = sample.target_moments(), sample.given_weight
         unit = float(np.hypot(targets.spread, targets.mean * (not self.fit_intercept))[0])
-        unit = unit if unit > 1e-300 else 1.0
+        unit, variance = (unit, 1.0) if unit > 1e-300 else (1.0, 0.0)
         with serial_blas(sample.rows.columns):
             system = system_of(sample, 0.0, bool(self.fit_intercept))
             factor = system.scaler.factor
             live = np.flatnonzero(factor)
             problem = system.matrix[live][:, live], system.sides[live, 0] / unit, rows
-            variance = float(unit != 1.0 or targets.spread[0] > 0 or not self.fit_intercept)
             fit = self._choose(problem, variance, 1 / factor[live], unit)
         self._scaler, self._root = system.scaler, np.zeros((1, len(factor) + 1, len(live) + 1))
         self._root[0, live, :-1] = fit.root * unit
@@ -86,13 +84,8 @@ class BayesianRidge(Regressor, Posterior):
         self._noise_spread = unit / math.sqrt(fit.noise)
         self._prior_spreads = np.zeros(len(factor))
         self._prior_spreads[live] = unit * fit.units * factor[live] / math.sqrt(fit.prior)
-        self.n_iter_, self.stop_reason_ = (
-            len(fit.scores) - 1,
-            SOLVED if fit.is_settled else MAX_ITER,
-        )
         self.scores_ = np.array(fit.scores if self.compute_score else []) - rows * math.log(unit)
-        if not fit.is_settled:
-            warn_unfinished(self.max_iter)
+        self._record(len(fit.scores) - 1, fit.is_settled)
         return self
 
     def _choose(
@@ -126,23 +119,25 @@ class BayesianRidge(Regressor, Posterior):
         values = rows * values * (values > 1e-14 * values.max(initial=0))
         pulls = rows * ((sides * units) @ vectors) * (values > 0)
         scores, before = [], np.full(len(values), np.inf)
-        while True:
-            inverses = 1 / (values + prior / noise)
-            means, shares = pulls * inverses, values * inverses
-            length, freedom = means @ means, shares.sum()
-            errors = max(rows * variance - means @ pulls - length * prior / noise, 1e-14 * rows)
-            evidence = rows * math.log(noise / (2 * math.pi)) - noise * errors - prior * length
-            evidence += np.log(inverses * (prior / noise)).sum()
-            evidence += 2 * (self.lambda_1 * math.log(prior) - self.lambda_2 * prior)
-            scores.append(evidence / 2 + self.alpha_1 * math.log(noise) - self.alpha_2 * noise)
-            is_settled = np.abs(means - before).sum() < self.tol
-            if is_settled or len(scores) > self.max_iter:
-                break
-            before = means
-            prior = (freedom + 2 * self.lambda_1 + 1e-30) / (length + 2 * self.lambda_2 + 1e-30)
-            noise = (max(rows - freedom, 1e-6 * rows) + 2 * self.alpha_1) / (
-                errors + 2 * self.alpha_2
-            )
+        with progress_bar(bool(self.verbose), None, "update") as show:
+            while True:
+                inverses = 1 / (values + prior / noise)
+                means, shares = pulls * inverses, values * inverses
+                length, freedom = means @ means, shares.sum()
+                errors = max(rows * variance - means @ pulls - length * prior / noise, 1e-14 * rows)
+                evidence = rows * math.log(noise / (2 * math.pi)) - noise * errors - prior * length
+                evidence += np.log(inverses * (prior / noise)).sum()
+                evidence += 2 * (self.lambda_1 * math.log(prior) - self.lambda_2 * prior)
+                scores.append(evidence / 2 + self.alpha_1 * math.log(noise) - self.alpha_2 * noise)
+                show(-scores[-1] / rows)
+                is_settled = np.abs(means - before).sum() < self.tol
+                if is_settled or len(scores) > self.max_iter:
+                    break
+                before = means
+                prior = (freedom + 2 * self.lambda_1 + 1e-30) / (length + 2 * self.lambda_2 + 1e-30)
+                noise = (max(rows - freedom, 1e-6 * rows) + 2 * self.alpha_1) / (
+                    errors + 2 * self.alpha_2
+                )
         vectors = vectors * units[:, None]
         root = vectors * np.sqrt(inverses / noise)
         return Fit(scores, noise, prior, units, vectors @ means, root, bool(is_settled))
@@ -178,7 +173,6 @@ class BayesianRidge(Regressor, Posterior):
     def _saved(self) -> dict[str, Any]:
         return super()._saved() | {
             "noise_spread": self._noise_spread,
-            "prior_spreads": self._prior_spreads,
             "scores": self.scores_,
         }
 
@@ -188,7 +182,6 @@ class BayesianRidge(Regressor, Posterior):
             fields.take("noise_spread", float),
             fields.array("scores", None),
         )
-        self._prior_spreads = fields.array("prior_spreads", self.n_features_in_)
 
 
 def _spectrum(matrix: Array, units: Array) -> tuple[Array, Array]:

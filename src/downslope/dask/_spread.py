@@ -11,13 +11,13 @@ import numpy as np
 from dask.delayed import Delayed, delayed
 from sklearn.base import is_classifier
 
-from downslope._data.rows import read_rows
+from downslope._data.coordinates import Coordinates
+from downslope._data.reading import read_rows
 from downslope._data.sample import Sample, Shape
 from downslope._data.scaling import Moments, Scaler
 from downslope._data.targets import distinct, read_labels, read_numbers, read_weights
 from downslope._memory import Array
 from downslope.dask._chunks import combined
-from downslope.linear_model._coordinates import Coordinates
 from downslope.linear_model._design import Design, Slopes, design_of
 from downslope_kernels.common.losses import Loss
 

@@ -7,14 +7,14 @@ from sklearn.metrics import accuracy_score, r2_score
 
 from downslope._base import fitting
 from downslope._data.sample import Sample
+from downslope._descent.heads import LabelHead, NumberHead
+from downslope._fields import Fields
 from downslope._formula import StackFormula
 from downslope._memory import Array
 from downslope._objective import Objective
-from downslope._saving.fields import Fields
 from downslope._scores import choices_from, log_probabilities_from, probabilities_from
 from downslope.deep._network import Network
 from downslope.deep._trainer import StackTrainer
-from downslope.neural_network._heads import LabelHead, NumberHead
 
 
 @dataclass(kw_only=True, repr=False, eq=False)

@@ -12,10 +12,10 @@ from downslope._base import AUTO, COUNT, NOT_NEGATIVE, POSITIVE, Estimator, fitt
 from downslope._data.scaling import Scaler, moments_of
 from downslope._descent.pacing import pacer_for
 from downslope._descent.watch import MAX_ITER, progress_bar
+from downslope._fields import Fields
 from downslope._formula import StackFormula
 from downslope._memory import Array, aligned_zeros, require_memory
 from downslope._objective import Objective
-from downslope._saving.fields import Fields
 from downslope.deep._graph import GRAIN, VECTOR, Graph, Tensor
 from downslope.deep._ranges import Ranges
 from downslope.deep._samples import Runs, read_runs

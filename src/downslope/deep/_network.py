@@ -13,9 +13,10 @@ from downslope._data.rows import Rows
 from downslope._data.sample import Sample
 from downslope._data.scaling import Scaler
 from downslope._data.targets import read_weights
+from downslope._descent.optimised import Optimised
+from downslope._fields import Fields
 from downslope._memory import Array
 from downslope._objective import Objective
-from downslope._saving.fields import Fields
 from downslope.deep._graph import FIXED, SEQUENCE, TOKENS, Graph
 from downslope.deep._samples import Runs, RunSample, read_runs
 from downslope.deep._saving import checked_layers, restored_stack, saved_stack
@@ -23,7 +24,6 @@ from downslope.deep._stack import Stack, size_of
 from downslope.deep._trainer import StackTrainer
 from downslope.deep._workshop import Workshop
 from downslope.layers import Dense, Embedding
-from downslope.neural_network._optimised import Optimised
 from downslope_kernels.common.updates import Optimiser
 from downslope_kernels.layers.program import FLATTEN
 

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from downslope._data.rows import Rows
+from downslope._fields import Fields
 from downslope._memory import Array
-from downslope._saving.fields import Fields
 
 REPEATS = 4  # a column whose values recur so often is rounded, and its samples should be too
 

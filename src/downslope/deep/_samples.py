@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_array
 
-from downslope._data.rows import Rows, read_rows
+from downslope._data.reading import read_rows
+from downslope._data.rows import Rows
 from downslope._data.sample import Sample
 from downslope._data.scaling import Moments, Scaler, moments_of
 from downslope._memory import ITEM_BYTES, Array, aligned_zeros, require_memory

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from downslope._saving.fields import Fields
+from downslope._fields import Fields
 from downslope.deep._graph import NEEDS, Graph, Tensor
 from downslope.deep._stack import Stack, size_of
 from downslope.layers import Layer

@@ -19,9 +19,9 @@ from downslope._data.schema import column_number
 from downslope._descent.plan import Epoch, Vigil
 from downslope._descent.validation import Validated
 from downslope._descent.watch import Watch
+from downslope._fields import Fields
 from downslope._formula import TreeFormula
 from downslope._memory import Array, empty_result
-from downslope._saving.fields import Fields
 from downslope._table_reader import CATEGORICAL_FEATURES
 from downslope.ensemble._booster import Booster, Recipe
 from downslope.ensemble._losses import BoostedLoss

@@ -18,7 +18,7 @@ from downslope._base import (
 )
 from downslope._data.sample import Sample
 from downslope._memory import Array
-from downslope._objective import REGRESSION_LOSSES, huber_threshold
+from downslope._objective import REGRESSION_LOSSES, huber_threshold, log_loss_for
 from downslope._scores import choices_from, log_probabilities_from, probabilities_from
 from downslope.ensemble._boosted import BoostedTrees
 from downslope.ensemble._losses import CUSTOM, LOG_LINKS, BoostedLoss
@@ -92,7 +92,7 @@ class HistGradientBoostingClassifier(Classifier, BoostedTrees):
         outputs = self._outputs()
         if callable(self.loss):
             return BoostedLoss(CUSTOM, outputs, function=self.loss, is_for_labels=True)
-        kind = losses.SOFTMAX if outputs > 1 else losses.LOGISTIC
+        kind = log_loss_for(outputs)
         return BoostedLoss(kind, outputs, is_for_labels=True)
 
     def _link_for(self, loss: BoostedLoss) -> str:

@@ -12,8 +12,8 @@ from sklearn.utils._param_validation import StrOptions
 from downslope._base import COUNT, N_JOBS, fitting, seed_from
 from downslope._data.sample import Sample
 from downslope._descent.watch import progress_bar
+from downslope._fields import Fields
 from downslope._memory import Array
-from downslope._saving.fields import Fields
 from downslope.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from downslope.tree._averaged import (
     SHARE,

@@ -198,16 +198,18 @@ def _for_each(given: Any, n: int, name: str) -> Array:
 def _read_bounds(bounds: Any, x0: Array) -> tuple[Array, Array] | None:
     if bounds is None:
         return None
-    pair = (bounds.lb, bounds.ub) if hasattr(bounds, "lb") else tuple(bounds)
-    if not hasattr(bounds, "lb") and [np.shape(each) for each in pair] == [(2,)] * len(x0):
-        ends = np.array(pair, np.float64)  # None becomes NaN
-        pair = tuple(np.where(np.isnan(ends), [-np.inf, np.inf], ends).T)
-    if len(pair) != 2:
-        raise ValueError("bounds must be (low, high), or such a pair for each dimension.")
-    low, high = (
-        _for_each(default if side is None else side, len(x0), "A bound")
-        for side, default in zip(pair, (-np.inf, np.inf), strict=True)
-    )
+    if hasattr(bounds, "lb"):
+        low, high = (_for_each(side, len(x0), "A bound") for side in (bounds.lb, bounds.ub))
+    else:
+        ends = np.array(bounds, np.float64)  # None becomes NaN
+        if ends.shape not in ((2,), (len(x0), 2)):
+            raise ValueError(
+                "bounds must be two numbers (low, high), such a pair for each dimension, or "
+                "scipy.optimize.Bounds(lows, highs)."
+            )
+        low, high = np.broadcast_to(
+            np.where(np.isnan(ends), [-np.inf, np.inf], ends), (len(x0), 2)
+        ).T
     if not ((low <= x0) & (x0 <= high)).all():
         raise ValueError("x0 must lie within the bounds.")
     return low, high

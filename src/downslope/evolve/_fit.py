@@ -6,24 +6,24 @@ import numbers
 from typing import Any
 
 import numpy as np
-from scipy.special import log_expit
-from sklearn.base import is_classifier
 from sklearn.metrics import get_scorer, make_scorer
 from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import check_scalar
 
 from downslope._base import fitting, seed_from
 from downslope._data.rows import Rows
+from downslope._data.targets import read_weights
 from downslope._descent.watch import progress_bar
 from downslope._memory import Array
-from downslope._scores import choices_from, probabilities_from
 from downslope.evolve._cma import CMA
 from downslope.evolve._genomes import LinearGenome, NetworkGenome
+from downslope.evolve._stand_in import StandIn
 from downslope.linear_model._base import LinearModel
 from downslope.neural_network._mlp import MLP
 
 GENERATION_FLOPS, GENERATION_CELLS, FEWEST_ROWS = 1e10, 2**23, 1000
-MOST_FULL, CHECK_EVERY = 30, 5
+MOST_CORRELATED = 30  # genes; a hundred generations cannot learn the covariance of more
+CHECK_EVERY = 5
 
 
 def fit(
@@ -80,26 +80,23 @@ def _evolve(
         model.fit(X, y, sample_weight=weights)
     sample = model._read_validation(X, y, weights).plain()
     rows, y = sample.rows, np.asarray(y)
-    unit = 1.0 if is_classifier(model) else float(sample.target_moments().spread.mean()) or 1.0
-    genome = (NetworkGenome if isinstance(model, MLP) else LinearGenome)(model, rows, unit)
+    weights = read_weights(weights, rows.size)
+    genome = (NetworkGenome if isinstance(model, MLP) else LinearGenome)(model, sample)
     size, stand_in = len(genome.start), StandIn(model)
     search = CMA(
         genome.start,
         genome.steps,
         population=population,
-        diagonal=size > MOST_FULL,
+        diagonal=size > MOST_CORRELATED,
         random_state=seed,
     )
 
     def scores(members: Array, some: Array | None = None) -> Array:
-        extra = (
-            {}
-            if weights is None
-            else {"sample_weight": np.asarray(weights)[... if some is None else some]}
-        )
+        extra = {} if weights is None else {"sample_weight": weights[... if some is None else some]}
         given = (X, y) if some is None else (_safe_indexing(X, some), y[some])
         raws = genome.predict(members, rows if some is None else Rows(rows.data[some]))
-        return np.array([scorer(stand_in.answering(raw), *given, **extra) for raw in raws], float)
+        each = (scorer(stand_in.answering(given[0], raw), *given, **extra) for raw in raws)
+        return np.fromiter(each, float)
 
     outputs = genome.predict(genome.start[None], Rows(rows.data[:1])).shape[2]
     most = max(
@@ -124,38 +121,3 @@ def _evolve(
     if highest == -math.inf:
         raise ValueError("scoring never gave a number.")
     genome.install(best)
-
-
-class StandIn:
-    """Answers a scorer as the model would, from predictions that are already made."""
-
-    def __init__(self, model: Any) -> None:
-        self._model, self._link = model, model._link_name()
-        self._is_flat = is_classifier(model) or np.ndim(getattr(model, "coef_", ())) < 2
-
-    def answering(self, raw: Array) -> StandIn:
-        self._raw = raw
-        return self
-
-    def __getattr__(self, name: str) -> Any:
-        """It has only those methods that the model has."""
-        known = getattr(self._model, name)
-        return (
-            getattr(self, f"_{name}") if name in ("predict_proba", "decision_function") else known
-        )
-
-    def predict(self, X: Any) -> Array:
-        if not is_classifier(self._model):
-            return self._decision_function(X)
-        if self._link == "multilabel":
-            return (self._raw > 0).astype(int)
-        return np.asarray(self._model.classes_[choices_from(self._raw)])
-
-    def _decision_function(self, X: Any) -> Array:
-        return self._raw[:, 0] if self._is_flat and self._raw.shape[1] == 1 else self._raw
-
-    def _predict_proba(self, X: Any) -> Array:
-        if self._link == "multilabel":
-            return np.asarray(np.exp(log_expit(self._raw)))
-        is_apart = self._link == "one_vs_rest" and self._raw.shape[1] > 1
-        return probabilities_from(log_expit(self._raw) if is_apart else self._raw)

@@ -3,11 +3,12 @@
 from typing import Any
 
 import numpy as np
+from sklearn.base import is_classifier
 
+from downslope._data.coordinates import Coordinates, scaler_for
 from downslope._data.rows import Rows
-from downslope._data.scaling import moments_of
+from downslope._data.sample import Sample
 from downslope._memory import Array
-from downslope.linear_model._coordinates import Coordinates, scaler_for
 from downslope.linear_model._forward import predict
 from downslope_kernels.common.links import RAW
 
@@ -16,14 +17,15 @@ WEIGHT_STEP, BIAS_STEP = 0.15, 0.4
 
 
 class LinearGenome:
-    def __init__(self, model: Any, rows: Rows, unit: float) -> None:
-        """`unit` is the spread of the target, or 1 for scores."""
+    def __init__(self, model: Any, sample: Sample) -> None:
         self._model, intercept = model, bool(model.fit_intercept)
-        self._scaled = Coordinates(scaler_for(moments_of(rows, None, "X"), intercept), intercept)
-        self._fitted = model._parameters(rows.columns)
-        self._shape = len(self._fitted[0]), rows.columns + 1
-        steps = np.append(np.full(rows.columns, WEIGHT_STEP / rows.columns**0.5), BIAS_STEP)
-        self.steps = unit * np.tile(steps, self._shape[0])
+        self._scaled = Coordinates(scaler_for(sample.input_moments(), intercept), intercept)
+        columns = sample.rows.columns
+        self._fitted = model._parameters(columns)
+        self._shape = len(self._fitted[0]), columns + 1
+        steps = np.append(np.full(columns, WEIGHT_STEP / columns**0.5), BIAS_STEP)
+        units = np.ones(self._shape[0]) if is_classifier(model) else sample.target_moments().spread
+        self.steps = np.outer(np.where(units > 0, units, 1.0), steps).ravel()
         self.start = np.zeros(len(self.steps))
 
     def _parameters(self, genes: Array) -> tuple[Array, Array]:
@@ -47,8 +49,8 @@ class LinearGenome:
 
 
 class NetworkGenome:
-    def __init__(self, model: Any, rows: Rows, unit: float) -> None:
-        moments_of(rows, None, "X")  # refuses NaN
+    def __init__(self, model: Any, sample: Sample) -> None:
+        sample.input_moments()  # refuses NaN
         self._owner, self._model = model, model._current_model()
         network = self._model.network
         steps = network.copy()

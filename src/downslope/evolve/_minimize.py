@@ -58,11 +58,12 @@ def minimize(
         search, reason = CMA(x0, sigma, **options, random_state=seed + attempt * 2**32), None
         while reason is None:
             points = search.ask()[: budget - result.nfev]
-            values = [f(point) for point in points]
+            values = [np.asarray(f(point)).item() for point in points]
             search.tell(values + [math.nan] * (search.population - len(points)))
             result.nfev += len(points)
             reason = "target" if search.fun <= target else search.stop_reason()
-            reason = "callback" if callback is not None and callback(search) else reason
+            is_called_off = callback is not None and callback(search)
+            reason = reason or ("callback" if is_called_off else None)
             reason = reason or ("max_evaluations" if result.nfev >= budget else None)
         result.nit += search.generations
         if search.fun < result.fun or math.isnan(result.fun):
@@ -74,7 +75,7 @@ def minimize(
                 stop_reason=reason,
                 message=MESSAGES[reason],
             )
-        if reason in ("target", "callback") or result.nfev >= budget:
+        if reason == "target" or is_called_off or result.nfev >= budget:
             break
         population = 2 * search.population
     return result

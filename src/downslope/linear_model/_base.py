@@ -6,9 +6,9 @@ import numpy as np
 
 from downslope._base import Classifier, Estimator
 from downslope._data.rows import Rows
+from downslope._fields import Fields
 from downslope._formula import Formula
 from downslope._memory import Array
-from downslope._saving.fields import Fields
 from downslope.linear_model._forward import predict
 from downslope_kernels.common import links
 

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from downslope._data.coordinates import Coordinates
 from downslope._data.rows import CHUNK_CELLS, Rows
 from downslope._data.sample import Sample
 from downslope._data.scaling import Scaler
 from downslope._memory import Array, aligned_zeros, empty_result, require_memory, round_up, skewed
-from downslope.linear_model._coordinates import Coordinates
 from downslope.linear_model._forward import (
     LINE,
     PAGE,

@@ -1,6 +1,7 @@
 """Coefficients laid out for the kernels, and the forward pass."""
 
 import functools
+from collections.abc import Callable
 
 import numpy as np
 
@@ -103,12 +104,16 @@ def predict(rows: Rows, coefs: Array, intercepts: Array, kind: int, checks: bool
     return _results(rows, laid_out(coefs, intercepts), unscaled(rows.columns), kind, checks)
 
 
-def predict_scaled(rows: Rows, scaling: Array, theta: Array, kind: int) -> Array:
-    """`theta` has two rows or more, for the scaled cells, perhaps their squares, and a 1."""
-    model, laid = blank_model(len(theta), theta.shape[1] - 1)
+def on_scaled_rows(theta: Array, scaling: Array, kind: int) -> Callable[[Rows], Array]:
+    """Each row of `theta` is for the scaled cells, perhaps their squares, and then a 1.
+
+    Only several outputs go through the product, which scales, so a lone one is given a twin.
+    """
+    model, laid = blank_model(max(2, len(theta)), theta.shape[1] - 1)
     laid[:] = theta
-    model = model._replace(powers=(theta.shape[1] - 1) // rows.columns)
-    return _results(rows, model, scaling, kind, True)
+    model = model._replace(powers=(theta.shape[1] - 1) // scaling.shape[1])
+    width = result_width(kind, len(theta))
+    return lambda rows: _results(rows, model, scaling, kind, True)[:, :width]
 
 
 def _results(rows: Rows, model: Linear, scaling: Array, kind: int, checks: bool) -> Array:

@@ -8,20 +8,19 @@ from scipy.linalg.lapack import dpocon, dpotrf, dpotrs
 from scipy.sparse import diags_array
 from scipy.sparse.linalg import LinearOperator, cg
 
+from downslope._data.coordinates import scaler_for
 from downslope._data.rows import CHUNK_CELLS, Rows
 from downslope._data.sample import Sample
 from downslope._data.scaling import Scaler
-from downslope._descent.watch import MAX_ITER, SMALL_GRADIENT
+from downslope._descent.watch import MAX_ITER, SMALL_GRADIENT, SOLVED
 from downslope._memory import Array
 from downslope._objective import Objective
-from downslope.linear_model._coordinates import scaler_for
 from downslope.linear_model._design import SILENCED, Design, design_of
 from downslope.linear_model._newton import minimise
 from downslope.linear_model._normal_equations import solve_directly
 from downslope.linear_model._penalty import Penalty
 from downslope_kernels.common.losses import SQUARED
 
-SOLVED = "solved"
 # Up to the first, columns are always factored. Past the second, only if the rows are as many.
 FEW_COLUMNS, MANY_COLUMNS = 200, 5000
 SPARSE_BALANCE = 1000  # a factorisation's cubed columns for each stored cell that iterations read

@@ -10,18 +10,18 @@ from sklearn.utils._param_validation import Interval, StrOptions
 
 from downslope._base import CLASS_WEIGHT, COUNT, FRACTION, N_JOBS, NOT_NEGATIVE, fitting
 from downslope._blas import serial_blas
+from downslope._data.coordinates import scaler_for
 from downslope._data.sample import Sample
 from downslope._descent.loop import warn_unfinished
 from downslope._descent.watch import MAX_ITER, progress_bar
+from downslope._fields import Fields
 from downslope._memory import Array, require_memory
-from downslope._objective import Objective
-from downslope._saving.fields import Fields
+from downslope._objective import Objective, log_loss_for
 from downslope.linear_model._base import LinearClassifier
-from downslope.linear_model._coordinates import scaler_for
 from downslope.linear_model._design import Design, design_of
 from downslope.linear_model._newton import minimise
 from downslope.linear_model._penalty import L1_SHARES, Penalty
-from downslope_kernels.common import links, losses
+from downslope_kernels.common import links
 
 SOLVERS = {"auto", "lbfgs", "liblinear", "sag", "saga"}
 SOLVERS |= {"newton-cd", "newton-cd-gram", "newton-cg", "newton-cholesky"}
@@ -99,7 +99,7 @@ class LogisticRegression(LinearClassifier):
         scaler = scaler_for(sample.input_moments(), self.fit_intercept, l2 / CURVATURE)
         design = design_of(sample, scaler, self.fit_intercept)
         penalty, theta = Penalty.of(design.factors, l1, l2), self._start(design)
-        kind = losses.SOFTMAX if outputs > 1 else losses.LOGISTIC
+        kind = log_loss_for(outputs)
         loss = Objective.for_labels(kind, outputs).loss
 
         def shortest(theta: Array) -> Array:

@@ -13,11 +13,11 @@ import numpy as np
 from scipy import linalg, optimize
 from scipy.linalg.lapack import dpocon, dpotrf, dpotrs
 
+from downslope._data.coordinates import scaler_for
 from downslope._data.sample import Sample
 from downslope._data.scaling import ROUNDING_NOISE, Scaler
 from downslope._memory import Array
 from downslope._objective import Objective
-from downslope.linear_model._coordinates import scaler_for
 from downslope.linear_model._design import SILENCED, Design, design_of
 from downslope_kernels.common.losses import SQUARED
 

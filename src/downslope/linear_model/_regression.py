@@ -9,9 +9,9 @@ from downslope._blas import serial_blas
 from downslope._data.sample import Sample
 from downslope._descent.loop import warn_unfinished
 from downslope._descent.watch import MAX_ITER
+from downslope._fields import Fields
 from downslope._formula import Formula
 from downslope._memory import Array
-from downslope._saving.fields import Fields
 from downslope.linear_model._base import LinearModel
 from downslope.linear_model._least_squares import Solution, Task, least_squares
 from downslope_kernels.common import links

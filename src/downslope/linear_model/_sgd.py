@@ -14,6 +14,7 @@ from downslope._base import (
     POSITIVE,
     fitting,
 )
+from downslope._data.coordinates import scaler_for
 from downslope._data.sample import Sample
 from downslope._data.scaling import Moments, Scaler
 from downslope._descent.estimator import DescentEstimator
@@ -21,11 +22,10 @@ from downslope._descent.loop import descend
 from downslope._descent.plan import Plan, Recipe
 from downslope._descent.rates import PLANNED
 from downslope._descent.watch import CALLBACK
+from downslope._fields import Fields
 from downslope._memory import Array, require_memory
 from downslope._objective import Objective
-from downslope._saving.fields import Fields
 from downslope.linear_model._base import LinearModel, checked
-from downslope.linear_model._coordinates import scaler_for
 from downslope.linear_model._design import Design
 from downslope.linear_model._finish import finish
 from downslope.linear_model._learners import FullBatch, LinearLearner, Spectral, Stochastic

@@ -6,9 +6,9 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from downslope._base import fitting
+from downslope._descent.heads import LabelHead
+from downslope._fields import Fields
 from downslope._memory import Array
-from downslope._saving.fields import Fields
-from downslope.neural_network._heads import LabelHead
 from downslope.neural_network._mlp import MLP
 from downslope.neural_network._trainer import Trainer
 from downslope_kernels.common import links

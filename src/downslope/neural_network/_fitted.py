@@ -6,12 +6,13 @@ from typing import Any, Self, cast
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from downslope._data.rows import is_plain, is_unnamed_table
+from downslope._data.reading import is_unnamed_table
+from downslope._data.rows import is_plain
+from downslope._descent.optimised import Optimised
+from downslope._fields import Fields
 from downslope._formula import Formula
 from downslope._memory import Array
-from downslope._saving.fields import Fields
 from downslope.neural_network._model import Model
-from downslope.neural_network._optimised import Optimised
 from downslope.neural_network._raw_weights import RawWeights
 
 

@@ -7,8 +7,8 @@ import numpy as np
 from downslope._data.rows import Rows
 from downslope._data.scaling import Scaler
 from downslope._descent.pacing import LONGEST_CALL
+from downslope._fields import Fields
 from downslope._memory import Array, aligned_zeros, empty_result, lanes, require_memory
-from downslope._saving.fields import Fields
 from downslope.neural_network._network import Layer, Network
 from downslope_kernels.backend import FLOPS_PER_SECOND, run, threads_for
 from downslope_kernels.common import links

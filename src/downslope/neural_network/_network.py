@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from downslope._fields import Fields
 from downslope._memory import (
     ITEM_BYTES,
     Array,
@@ -16,7 +17,6 @@ from downslope._memory import (
     round_up,
     skewed,
 )
-from downslope._saving.fields import Fields
 from downslope_kernels.common import activations
 from downslope_kernels.network import layout
 from downslope_kernels.network.embedding import CURVES, FIELDS

@@ -7,10 +7,10 @@ from sklearn.utils.validation import check_is_fitted
 from downslope._base import fitting
 from downslope._data.sample import Sample
 from downslope._data.scaling import Scaler
+from downslope._descent.heads import NumberHead
+from downslope._fields import Fields
 from downslope._memory import Array
 from downslope._objective import Objective
-from downslope._saving.fields import Fields
-from downslope.neural_network._heads import NumberHead
 from downslope.neural_network._mlp import MLP
 from downslope_kernels.common.links import AFFINE, EXPONENTIAL
 

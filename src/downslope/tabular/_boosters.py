@@ -8,8 +8,8 @@ import numpy as np
 
 from downslope._data.rows import Rows
 from downslope._descent.plan import Vigil
+from downslope._fields import Fields
 from downslope._memory import Array
-from downslope._saving.fields import Fields
 from downslope.ensemble._boosted import SMALL_SHARE
 from downslope.ensemble._booster import Booster, Recipe
 from downslope.ensemble._losses import BoostedLoss

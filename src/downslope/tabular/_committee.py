@@ -10,9 +10,9 @@ import numpy as np
 
 from downslope._config import config_context
 from downslope._descent.watch import progress_bar
+from downslope._fields import Fields
 from downslope._memory import Array
 from downslope._objective import Judge
-from downslope._saving.fields import Fields
 from downslope._threads import in_threads
 from downslope.tabular._blend import blend
 from downslope.tabular._boosters import TreeBag, fit_booster, least_booster_seconds

@@ -6,8 +6,8 @@ from sklearn.base import TransformerMixin
 from sklearn.utils.validation import _check_feature_names_in, check_is_fitted
 
 from downslope._base import fitting
+from downslope._fields import Fields
 from downslope._memory import Array, empty_result
-from downslope._saving.fields import Fields
 from downslope._table_reader import CATEGORICAL_FEATURES, TableReader
 from downslope.tabular._encoding import Encoding, cells_of, chunks_of
 

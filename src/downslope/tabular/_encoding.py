@@ -10,8 +10,8 @@ import numpy as np
 
 from downslope._data.rows import Rows
 from downslope._data.schema import Schema
+from downslope._fields import Fields
 from downslope._memory import Array, require_memory
-from downslope._saving.fields import Fields
 
 DAY = 86_400.0
 CYCLES = {"day": DAY, "week": 7 * DAY, "year": 365.2425 * DAY}

@@ -24,8 +24,8 @@ from downslope._data.sample import Sample
 from downslope._data.scaling import Scaler
 from downslope._data.schema import Schema, SchemaRows, open_table, rows_under
 from downslope._descent.validation import given_validation
+from downslope._fields import Fields
 from downslope._memory import Array, empty_result
-from downslope._saving.fields import Fields
 from downslope._scores import choices_from, log_probabilities_from, probabilities_from
 from downslope._table_reader import CATEGORICAL_FEATURES, TableReader
 from downslope.tabular._clock import Clock

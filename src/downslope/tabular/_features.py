@@ -8,8 +8,8 @@ import numpy as np
 
 from downslope._data.rows import Rows
 from downslope._data.schema import MOST_LEVELS, Schema
+from downslope._fields import Fields
 from downslope._memory import Array
-from downslope._saving.fields import Fields
 from downslope.linear_model import Ridge
 from downslope.tabular._encoding import Encoding
 

@@ -9,7 +9,7 @@ from downslope._objective import Judge
 from downslope.linear_model import LogisticRegression, Ridge
 from downslope.neural_network._network import Layer, Network
 from downslope.tabular._clock import Allotment
-from downslope.tabular._networks import NetworkBag, design_of
+from downslope.tabular._networks import NetworkBag, architecture_of
 from downslope.tabular._task import Task
 
 ALPHAS = 300.0, 30.0, 3.0, 0.3, 0.03
@@ -48,7 +48,7 @@ def fit_linear(task: Task, splits: list[Array], allotment: Allotment) -> list[Ne
 
 
 def _fit(task: Task, rows: Array, alpha: float, is_straight: bool, tol: float) -> NetworkBag:
-    sample, network = task.sample, Network(*design_of(task.features, None, (), task.outputs))
+    sample, network = task.sample, Network(*architecture_of(task.features, None, (), task.outputs))
     X = (task.inputs.straight if is_straight else task.inputs.scaled).data[rows]
     y, weights = sample.targets[rows, 0], None if sample.weights is None else sample.weights[rows]
     coefs, intercepts = (

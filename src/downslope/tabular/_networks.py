@@ -10,8 +10,8 @@ import numpy as np
 from downslope._data.scaling import Scaler
 from downslope._descent.loop import descend
 from downslope._descent.plan import Plan, Progress
+from downslope._fields import Fields
 from downslope._memory import Array
-from downslope._saving.fields import Fields
 from downslope.neural_network._model import Model
 from downslope.neural_network._network import Embedding, Network, shape_of
 from downslope.neural_network._trainer import Trainer
@@ -80,14 +80,18 @@ class NetworkBag:
             0 in hidden or (embedding and embedding.numbers > features.scaled_width)
         ):
             raise ValueError("hidden or embedding is out of range")
-        design = design_of(features, embedding, hidden, outputs)
-        thetas = fields.array("theta", None, shape_of(*design).parameters, dtype=design[2])
+        architecture = architecture_of(features, embedding, hidden, outputs)
+        thetas = fields.array(
+            "theta", None, shape_of(*architecture).parameters, dtype=architecture[2]
+        )
         if not len(thetas):
             raise ValueError("theta is empty")
-        return _bag_from(design, thetas, fields.take("straight", bool))
+        return _bag_from(architecture, thetas, fields.take("straight", bool))
 
 
-def design_of(features: Features, embedding: Embedding | None, hidden: Any, outputs: int) -> Any:
+def architecture_of(
+    features: Features, embedding: Embedding | None, hidden: Any, outputs: int
+) -> Any:
     """What `Network` takes."""
     inputs = features.scaled_width
     if embedding is None:
@@ -96,8 +100,8 @@ def design_of(features: Features, embedding: Embedding | None, hidden: Any, outp
     return widths, "relu", "float32", embedding
 
 
-def _bag_from(design: Any, thetas: Array, is_straight: bool) -> NetworkBag:
-    networks = [Network(*design) for _ in thetas]
+def _bag_from(architecture: Any, thetas: Array, is_straight: bool) -> NetworkBag:
+    networks = [Network(*architecture) for _ in thetas]
     for network, theta in zip(networks, thetas, strict=True):
         network.shape.pad_into(network.theta, theta)
     return NetworkBag.of(networks, is_straight)
@@ -111,7 +115,7 @@ def _embedding_for(task: Task) -> Embedding:
 def least_network_seconds(effort: NetworkEffort, task: Task) -> float:
     """Reckoned for the shortest fit that is worth making."""
     size = shape_of(
-        *design_of(task.features, _embedding_for(task), effort.hidden, task.outputs)
+        *architecture_of(task.features, _embedding_for(task), effort.hidden, task.outputs)
     ).size
     return float(size * (FEWEST_EPOCHS * 8 * task.sample.size / FLOPS_PER_SECOND + SETUP_SECONDS))
 
@@ -120,7 +124,7 @@ def fit_network(
     effort: NetworkEffort, task: Task, held: Array, seed: int, allotment: Allotment
 ) -> NetworkBag:
     embedding = _embedding_for(task)
-    network = Network(*design_of(task.features, embedding, effort.hidden, task.outputs))
+    network = Network(*architecture_of(task.features, embedding, effort.hidden, task.outputs))
     _initialise(network, embedding, np.random.default_rng([seed, 0]))
     bag, samples = NetworkBag.of([network]), task.split(task.inputs.scaled, held)
     rows, shape = samples[0].size, network.shape

@@ -13,9 +13,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from downslope._base import CLASS_WEIGHT, COUNT, NOT_NEGATIVE, Classifier, Regressor
 from downslope._data.sample import Sample
+from downslope._fields import Fields
 from downslope._formula import TreeFormula
 from downslope._memory import Array
-from downslope._saving.fields import Fields
 from downslope._table_reader import CATEGORICAL_FEATURES
 from downslope._threads import in_threads
 from downslope.tree._base import TreeEstimator

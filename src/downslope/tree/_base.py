@@ -6,8 +6,8 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from downslope._data.sample import Sample
+from downslope._fields import Fields
 from downslope._memory import Array
-from downslope._saving.fields import Fields
 from downslope._table_reader import TableReader
 from downslope.tree._trees import Trees
 from downslope_kernels.common.matrix import Span

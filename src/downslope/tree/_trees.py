@@ -7,8 +7,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from downslope._fields import Fields
 from downslope._memory import Array
-from downslope._saving.fields import Fields
 from downslope.tree._walker import Walker
 from downslope_kernels.tree import nodes
 from downslope_kernels.tree.levels import MOST_CODES

@@ -1,0 +1,107 @@
+"""X in any form, checked and made into Rows."""
+
+import copy
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import assert_all_finite
+from sklearn.utils.validation import validate_data
+
+from downslope._data.frames import (
+    check_column_labels,
+    check_names,
+    holds_plain_numbers,
+    plain_numbers,
+)
+from downslope._data.rows import FLOATS, FLOPS_PER_CELL, Rows
+from downslope_kernels.backend import run, threads_for
+from downslope_kernels.common.intake import find_faults
+
+MOST_COLUMNS = 2**31 - 1
+
+
+def is_unnamed_table(model: Any, X: Any) -> bool:
+    """Whether X is so ordinary that scikit-learn's checks, which take 50 us, would find nothing."""
+    return (
+        type(X) is np.ndarray
+        and X.ndim == 2
+        and X.size > 0
+        and X.dtype in FLOATS
+        and "feature_names_in_" not in model.__dict__
+    )
+
+
+def read_rows(model: Any, X: Any, *, reset: bool, finite: bool = True) -> Rows:
+    """Check X against the columns that `model` was fitted to, or with `reset` record them.
+
+    `finite` applies to sparse cells. Dense ones are never checked here.
+    """
+    rows = Rows(X) if is_unnamed_table(model, X) else _unnamed_sparse_rows(model, X)
+    if rows is not None and (reset or rows.columns == model.n_features_in_):
+        if reset:
+            model.n_features_in_ = rows.columns
+            vars(model).pop("_column_labels", None)
+        return rows
+    if holds_plain_numbers(X) and 0 not in X.shape:
+        check_names(model, X, reset)
+        return Rows(plain_numbers(X))
+    check_column_labels(model, X, reset)
+    if np.ma.is_masked(X):
+        raise ValueError("Input X has masked cells. Fill them in or drop their rows.")
+    if sparse.issparse(X):
+        _check_indices(X)
+    X = validate_data(model, X, reset=reset, accept_sparse="csr", ensure_all_finite=False)
+    if X.dtype == object:
+        X = X.astype(np.float64)
+    if X.dtype.kind not in "biuf":
+        raise ValueError(
+            f"X must hold numbers, not {X.dtype}. Convert it, in units of your choice."
+        )
+    if not sparse.issparse(X):
+        return Rows(np.asarray(X))
+    X = _canonical(X)
+    if finite:
+        assert_all_finite(X.data, input_name="X")
+    return Rows(X)
+
+
+def _unnamed_sparse_rows(model: Any, X: Any) -> Rows | None:
+    """None unless one pass of a kernel shows that X needs no other check, and no conversion."""
+    if (
+        type(X) not in (sparse.csr_array, sparse.csr_matrix)
+        or "feature_names_in_" in model.__dict__
+        or not (X.ndim == 2 and 0 < min(X.shape) <= max(X.shape) <= MOST_COLUMNS)
+        or not (X.dtype in FLOATS and X.indices.dtype == np.int32)
+        or not (len(X.indptr) == X.shape[0] + 1 and X.indptr[0] == 0)
+        or not (X.indptr[-1] == X.indices.size == X.data.size)
+    ):
+        return None
+    rows = Rows(sparse.csr_array((X.data, X.indices, X.indptr), shape=X.shape))
+    faults = np.zeros(threads_for(FLOPS_PER_CELL * rows.cells), np.int64)
+    run(find_faults, "float64", faults, rows.table(), rows.size, rows.cells, len(faults))
+    return None if faults.any() else rows
+
+
+def _check_indices(X: Any) -> None:
+    """SciPy accepts indices out of range, and kernels would write wherever they point."""
+    if X.shape[-1] > MOST_COLUMNS:
+        raise ValueError(f"X has {X.shape[-1]:,} columns, and the limit is {MOST_COLUMNS:,}.")
+    try:
+        if X.format == "coo":
+            sparse.coo_array((X.data, X.coords), shape=X.shape)
+        elif hasattr(X, "check_format"):
+            copy.copy(X).check_format(full_check=True)
+            if (np.diff(X.indptr) < 0).any():  # SciPy skips this when the last pointer is 0
+                raise ValueError("indptr must be a non-decreasing sequence")
+    except ValueError as error:
+        raise ValueError(f"X is not a valid sparse matrix: {error}") from error
+
+
+def _canonical(X: Any) -> Any:
+    cells = X.data if X.dtype in FLOATS else X.data.astype(np.float64)
+    X = sparse.csr_array((cells, X.indices, X.indptr), shape=X.shape)
+    if not X.has_canonical_format:
+        X = X.copy()
+        X.sum_duplicates()
+    return X
