@@ -1,6 +1,7 @@
 import _thread
 import contextlib
 import gc
+import os
 import shutil
 import signal
 import threading
@@ -24,6 +25,12 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+def pytest_configure():
+    """Workers inherit these. Their idle threads would otherwise spin on each other's cores."""
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
 
 
 def require_cython():
