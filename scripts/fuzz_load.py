@@ -56,6 +56,12 @@ def forge(source, path):
     np.savez(path, header=np.frombuffer(json.dumps(header).encode(), np.uint8), **arrays)
 
 
+def answers(model):
+    if isinstance(model, downslope.GAN):
+        return model.sample(9, random_state=0)
+    return model.predict(X) if hasattr(model, "predict") else model.transform(X)
+
+
 def trial(source, path, spoil):
     spoil(source, path)
     try:
@@ -65,10 +71,10 @@ def trial(source, path, spoil):
     if spoil is damage:
         original = downslope.load(source)
         assert repr(model) == repr(original)
-        assert np.array_equal(model.predict(X), original.predict(X))
+        assert np.array_equal(answers(model), answers(original))
         return "unchanged"
     with contextlib.suppress(ValueError, ArithmeticError, MemoryError):
-        model.predict(X)
+        answers(model)
         getattr(model, "partial_fit", model.fit)(X, Y)
     return "loaded"
 

@@ -71,6 +71,14 @@ def test_format_1_still_opens(kind, backend):
     assert np.isfinite(answers(go_on(model, X, y), X)).all()
 
 
+def test_format_1_of_what_does_not_predict_still_opens():
+    expected = json.loads((FIXTURES / "answers.json").read_text())
+    drawn = load(FIXTURES / "GAN.npz").sample(2, random_state=0)
+    assert_allclose(drawn, expected["GAN"]["answers"], atol=1e-5)
+    encoded = load(FIXTURES / "TableEncoder.npz").transform(expected["TableEncoder"]["X"])
+    assert_allclose(encoded, expected["TableEncoder"]["answers"])
+
+
 def test_what_cannot_be_saved_is_named(path):
     model = quick(MLPRegressor, callback=lambda model, epoch: False)
     with pytest.raises(ValueError, match="not fitted"):
