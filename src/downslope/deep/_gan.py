@@ -157,7 +157,9 @@ class GAN(Estimator):
             rng.standard_normal((n_samples, latent), np.float32),
             np.ones(n_samples, np.int64),
         )
-        items = Runs(noise, noise, ones, VECTOR).items(Scaler.identity(latent), "float32")
+        items = Runs(noise, noise, ones, VECTOR).items(
+            Scaler.identity(latent), self._stack.precision
+        )
         standard = Workshop(self._stack, 1).predict(items, ones).reshape(n_samples, *self._shape)
         return self._ranges.apply(standard * self._units[1] + self._units[0])
 
