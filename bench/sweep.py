@@ -34,7 +34,7 @@ FORMS = {
 # Rows, dense columns and sparse columns. Heavy models get less, or the peers would take hours.
 SIZES = {"small": (400, 7, 300), "large": (60_000, 37, 9000)}
 HEAVY_SIZES = SIZES | {"large": (6000, 17, 700)}
-HEAVY = "Tree", "Forest", "Boosting", "MLP", "Network", "Tabular", "GAN", "BayesianLogistic"
+HEAVY = "Tree", "Forest", "Boosting", "MLP", "Network", "Tabular", "GAN", "Bayesian"
 NEAREST = {"NetworkClassifier": "MLPClassifier", "NetworkRegressor": "MLPRegressor"}
 PEERS = dict(all_estimators())
 MODELS = [name for name in downslope.__all__ if name[0].isupper()]

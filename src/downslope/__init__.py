@@ -69,6 +69,7 @@ _HOMES = {
     "evolve": [],
     "bayes": ["BayesianLogisticRegression", "BayesianRidge", "GaussianNB", "MultinomialNB"],
     "layers": [],
+    "naive_bayes": [],
     "deep._estimators": ["NetworkClassifier", "NetworkRegressor"],
     "deep._gan": ["GAN"],
     "_saving.models": ["load", "save"],
@@ -100,7 +101,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return [
-        *__all__,
-        *(home for home in _HOMES if "_" not in (home[0], home.rpartition(".")[2][0])),
-    ]
+    return [*__all__, *(home for home in _HOMES if home[0] != "_" and "." not in home)]

@@ -9,9 +9,13 @@ from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures
+from sklearn.utils import all_estimators
 from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, check_estimator
 
+import downslope
 from downslope.layers import Dense
+
+THEIRS = dict(all_estimators())
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -56,3 +60,9 @@ def test_predicting_changes_nothing_and_prints_nothing(kind, capfd):
     assert pickle.dumps(model) == before
     assert np.array_equal(X, table()[0])
     assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize("name", [name for name in downslope.__all__ if name in THEIRS])
+def test_a_class_is_where_scikit_learn_has_it(name):
+    package = THEIRS[name].__module__.split(".")[1]
+    assert getattr(getattr(downslope, package), name) is getattr(downslope, name)

@@ -8,6 +8,8 @@ from models import SMOOTH, answers, go_on, quick, table
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
+from downslope import Ridge
+
 NAMES = list("abcd")
 
 
@@ -192,3 +194,11 @@ def test_a_model_too_large_for_memory_is_refused_at_once(kind, monkeypatch):
     X = sparse.csr_array((np.ones(3), [0, 1, 2], [0, 1, 2, 3]), shape=(3, 2**31 - 1))
     with pytest.raises(MemoryError, match=r"needs [\d,.]+ GiB"):
         quick(kind).fit(X, [0, 1, 0])
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_a_raw_table_is_sent_to_the_encoder(frame):
+    with pytest.raises(ValueError, match=r"\['town'\] do not.*TableEncoder"):
+        Ridge().fit(frame({"size": [1.0, 2.0], "town": ["a", "b"]}), [1, 2])
+    with pytest.raises(ValueError, match=r"NaN.*TableEncoder"):
+        Ridge().fit(frame({"size": [1.0, None]}), [1, 2])

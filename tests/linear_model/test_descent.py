@@ -203,3 +203,12 @@ def test_the_users_step_is_named_when_it_diverges():
 def test_a_step_that_is_far_too_small_warns():
     with pytest.warns(ConvergenceWarning):
         SGDRegressor(eta0=1e-3, max_iter=50).fit(x, x[:, 0])
+
+
+@pytest.mark.parametrize("penalty", ["l2", "elasticnet"])
+@pytest.mark.parametrize("loss", ["squared_error", "absolute_error", "huber"])
+def test_the_default_penalty_is_the_same_in_any_unit_of_y(loss, penalty):
+    X = np.random.default_rng(0).normal(size=(500, 4))
+    model, y = SGDRegressor(loss, penalty=penalty, random_state=0), X @ [1, 2, 3, 0.5]
+    for unit in 1e-6, 1e6:
+        assert_allclose(model.fit(X[:, :3], y * unit).coef_ / unit, [1, 2, 3], atol=0.1)

@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 from scipy.special import expit, softmax
 from sklearn import linear_model
-from sklearn.datasets import load_breast_cancer, load_svmlight_file, load_wine
+from sklearn.datasets import load_breast_cancer, load_digits, load_svmlight_file, load_wine
 from sklearn.exceptions import ConvergenceWarning
 
 from downslope import LogisticRegression
@@ -50,7 +50,7 @@ def test_optimality(monkeypatch, stored, C, l1_ratio, classes, intercept, hessia
 
 
 @pytest.mark.parametrize("l1_ratio", [0, 1])
-@pytest.mark.parametrize("load", [load_breast_cancer, load_wine])
+@pytest.mark.parametrize("load", [load_breast_cancer, load_digits, load_wine])
 def test_raw_and_nearly_separable_data(stored, load, l1_ratio):
     X, y = load(return_X_y=True)
     model = LogisticRegression(C=100, l1_ratio=l1_ratio).fit(stored(X), y)
@@ -152,3 +152,14 @@ def test_running_out_of_iterations_warns():
 def test_a_penalty_that_contradicts_its_ratio_is_refused():
     with pytest.raises(ValueError, match="contradicts"):
         LogisticRegression("l2", l1_ratio=0.5).fit(sparse.eye_array(2), [0, 1])
+
+
+def test_a_hessian_for_each_class_finds_the_same_optimum(monkeypatch):
+    X, y = load_digits(return_X_y=True)
+    whole, iterations = LogisticRegression(C=100).fit(X, y), []
+    for largest in 0, 300:  # no Hessian, and then one for each class
+        monkeypatch.setattr(_curvature, "LARGEST_HESSIAN", largest)
+        model = LogisticRegression(C=100, max_iter=20_000).fit(X, y)
+        iterations.append(model.n_iter_[0])
+    assert_allclose(model.predict_proba(X), whole.predict_proba(X), atol=1e-4)
+    assert iterations[1] < iterations[0] / 3

@@ -8,13 +8,15 @@ from scipy import sparse
 from sklearn.utils import assert_all_finite
 from sklearn.utils.validation import validate_data
 
+from downslope._data.columns import NUMBER, column_of
 from downslope._data.frames import (
     check_column_labels,
     check_names,
     holds_plain_numbers,
+    is_table,
     plain_numbers,
 )
-from downslope._data.rows import FLOATS, FLOPS_PER_CELL, Rows
+from downslope._data.rows import ANY_TABLE, FLOATS, FLOPS_PER_CELL, Rows
 from downslope_kernels.backend import run, threads_for
 from downslope_kernels.common.intake import find_faults
 
@@ -51,9 +53,15 @@ def read_rows(model: Any, X: Any, *, reset: bool, finite: bool = True) -> Rows:
         raise ValueError("Input X has masked cells. Fill them in or drop their rows.")
     if sparse.issparse(X):
         _check_indices(X)
-    X = validate_data(model, X, reset=reset, accept_sparse="csr", ensure_all_finite=False)
-    if X.dtype == object:
-        X = X.astype(np.float64)
+    try:
+        cells = validate_data(model, X, reset=reset, accept_sparse="csr", ensure_all_finite=False)
+        X = cells.astype(np.float64) if cells.dtype == object else cells
+    except (TypeError, ValueError) as error:
+        if names := _columns_of_no_numbers(X):
+            raise ValueError(
+                f"X must hold numbers, and its columns {names} do not. {ANY_TABLE}"
+            ) from error
+        raise
     if X.dtype.kind not in "biuf":
         raise ValueError(
             f"X must hold numbers, not {X.dtype}. Convert it, in units of your choice."
@@ -64,6 +72,11 @@ def read_rows(model: Any, X: Any, *, reset: bool, finite: bool = True) -> Rows:
     if finite:
         assert_all_finite(X.data, input_name="X")
     return Rows(X)
+
+
+def _columns_of_no_numbers(X: Any) -> list[Any]:
+    names = list(X.columns) if is_table(X) else []
+    return [name for j, name in enumerate(names) if column_of(X, j).kind() != NUMBER]
 
 
 def _unnamed_sparse_rows(model: Any, X: Any) -> Rows | None:

@@ -16,6 +16,7 @@ from downslope_kernels.common.table import Table
 FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
 CHUNK_CELLS = 2**17
 FLOPS_PER_CELL = 100  # that a matrix product does while one is copied or checked
+ANY_TABLE = "Use make_pipeline(TableEncoder(), model), or a tree or tabular model."
 
 
 class Rows:
@@ -92,8 +93,11 @@ class Rows:
 
     def refuse(self, name: str, otherwise: str) -> NoReturn:
         """Say why a kernel met a number that is not finite."""
-        with np.errstate(invalid="ignore"):  # infinities of both signs are summed
-            assert_all_finite(self.data, input_name=name)
+        try:
+            with np.errstate(invalid="ignore"):  # infinities of both signs are summed
+                assert_all_finite(self.data, input_name=name)
+        except ValueError as error:
+            raise ValueError(f"{error} {ANY_TABLE}" if name == "X" else str(error)) from None
         raise ValueError(otherwise)
 
 

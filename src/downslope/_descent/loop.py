@@ -77,7 +77,7 @@ def _run_epochs(learner: Learner, plan: Plan, progress: Progress) -> Watch:
         raise DivergedError(f"by its end: the loss went from {first_loss:.3g} to {last_loss:.3g}")
     ran_out = plan.warns and watch.reason == MAX_ITER
     if ran_out and _is_unfinished(watch, strides, learner.unit) and not learner.is_near_optimum():
-        warn_unfinished(plan.epochs)
+        warn_unfinished(plan.epochs, plan.step_name)
     return watch
 
 
@@ -105,9 +105,9 @@ def is_still_falling(losses: list[float], strides: list[float], unit: float, fre
     return halfway - last > max(STILL_FALLING * (first - last), 1e-3 * unit)
 
 
-def warn_unfinished(max_iter: int) -> None:
+def warn_unfinished(max_iter: int, step_name: str | None = None) -> None:
     message = (
         f"The loss was still falling when the budget of {max_iter} iterations ran out. "
-        "Raise max_iter, or the learning rate if you set one."
+        f"Raise max_iter{f' or {step_name}' if step_name else ''}."
     )
     warnings.warn(message, ConvergenceWarning, stacklevel=2)

@@ -19,7 +19,10 @@ def save(model: Estimator, path: str | os.PathLike[str]) -> None:
     """Write a fitted model to one .npz file. A file that was there stays whole if this fails."""
     name = type(model).__name__
     if _public_class(name) is not type(model):
-        raise TypeError(f"save takes downslope's own models, not a {name}. Use joblib.dump.")
+        advice = (
+            "Save its best_estimator_" if hasattr(model, "best_estimator_") else "Use joblib.dump"
+        )
+        raise TypeError(f"save takes downslope's own models, not a {name}. {advice}.")
     check_is_fitted(model)
     values = {"format": FORMAT, "class": name, **model._saved()}
     _model_from(values)  # never write what cannot be read

@@ -233,6 +233,12 @@ class SpreadDesign(Coordinates):
             lambda design: design.hessian(theta, math.ceil(share * design.size), kind)
         )
 
+    def class_hessians(self, theta: Array, count: int) -> Any:
+        share = count / self.size
+        return self._pass(
+            lambda design: design.class_hessians(theta, math.ceil(share * design.size))
+        )
+
     def normal_equations(self) -> Any:
         return self._pass(Design.normal_equations)
 

@@ -3,7 +3,8 @@
 L-BFGS corrects a first guess at the curvature. That guess is a Hessian, from a sample of the rows
 that doubles each time. A new one is taken once the passes since the last have cost as much, unless
 the end is too near to repay it. So a narrow problem gets Newton's method, a very wide one is
-Hessian-free, and neither spends more than about half its time on the wrong thing.
+Hessian-free, and neither spends more than about half its time on the wrong thing. Classes that
+are too many for one Hessian get one each.
 
 An L1 penalty gets proximal Newton steps if the whole Hessian is affordable, and otherwise L-BFGS
 within one orthant at a time (Andrew and Gao, 2007).
@@ -42,14 +43,17 @@ class Curvature:
         self._outputs = len(loss.outputs)
         self._size = self._outputs * len(design.factors)
         self._pairs: deque[tuple[Array, Array]] = deque(maxlen=MEMORY)
-        self._factor: Array | None = None
+        self._factors: list[Array] = []
         self._promises: list[float] = []
         self._pass_cost = design.pass_cost(self._outputs) + 3000 * self._size + PYTHON_COST
         self._credit = CREDIT * self._pass_cost
         self._row_cost = math.inf
-        if not penalty.positive and self._size <= LARGEST_HESSIAN:
-            self._row_cost = design.gram_cost(self._outputs)
-        self._rows = max(ROWS_PER_PARAMETER * self._size, int(self._pass_cost / self._row_cost / 4))
+        is_split = loss.kind == SOFTMAX and self._size > LARGEST_HESSIAN and penalty.is_smooth
+        self._blocks = self._outputs if is_split else 1
+        side = self._side = self._size // self._blocks
+        if not penalty.positive and self._size * side <= LARGEST_HESSIAN**2:
+            self._row_cost = self._blocks * design.gram_cost(self._outputs // self._blocks)
+        self._rows = max(ROWS_PER_PARAMETER * side, int(self._pass_cost / self._row_cost / 4))
         affordable = self._cost(design.size) <= PROXIMAL_CREDIT * self._pass_cost
         self.is_proximal = affordable and not penalty.is_smooth
         self._polishes = self._cost(design.size) <= CHEAP * (self._pass_cost + 2 * PYTHON_COST)
@@ -57,10 +61,10 @@ class Curvature:
 
     @property
     def has_hessian(self) -> bool:
-        return self._factor is not None
+        return len(self._factors) == 1
 
     def _cost(self, rows: int) -> float:
-        factoring = (self._size + 1500) * self._size**2 + 2 * PYTHON_COST
+        factoring = (self._side + 1500) * self._side * self._size + 2 * PYTHON_COST
         return min(rows, self._design.size) * self._row_cost + factoring
 
     def learn(self, move: Array, change: Array, promise: float) -> None:
@@ -93,18 +97,23 @@ class Curvature:
         budget = min(self._credit, self._pass_cost * (self._passes_left() - FINISH) / 2)
         if self._polishes and self._promises and self._promises[-1] < NEAR:
             self._polishes, self._rows, budget = False, self._design.size, math.inf
-        elif self._polishes and self._factor is not None and len(self._pairs) < PATIENCE:
+        elif self._polishes and self._factors and len(self._pairs) < PATIENCE:
             budget = 0.0
         if self._cost(self._rows) <= budget:
-            self._factor = _cholesky(self._hessian(theta, self._rows))
+            self._factors = [_cholesky(block) for block in self._hessians(theta, self._rows)]
             self._rows, self._credit = min(2 * self._rows, self._design.size), 0.0
             self._pairs.clear()
         return self._quasi_newton(slope, list(self._pairs))
 
     def _first_guess(self, vector: Array) -> Array:
-        if self._factor is None:
+        if not self._factors:
             return vector
-        return np.asarray(dpotrs(self._factor, vector.ravel(), lower=1)[0]).reshape(vector.shape)
+        each = zip(self._factors, vector.reshape(self._blocks, -1), strict=True)
+        guess = np.array([dpotrs(factor, part, lower=1)[0] for factor, part in each])
+        # Blocks alone would drift where all classes move alike, and only the penalty pulls back.
+        return np.asarray(guess - guess.mean(0) if self._blocks > 1 else guess).reshape(
+            vector.shape
+        )
 
     def _quasi_newton(self, slope: Array, pairs: list[tuple[Array, Array]]) -> Array:
         """The two-loop recursion (Nocedal, 1980)."""
@@ -121,23 +130,31 @@ class Curvature:
             step += (shares.pop() - np.vdot(y, step) / dot) * s
         return step
 
-    def _hessian(self, theta: Array, rows: int) -> Array:
-        blocks, penalty = self._design.hessian(theta, rows, self._kind), self._penalty
-        diagonal = np.einsum("kjkj->kj", blocks)
+    def _hessians(self, theta: Array, rows: int) -> Array:
+        """The whole one, or else one for each class."""
+        if self._blocks > 1:
+            blocks = self._design.class_hessians(theta, rows)
+        else:
+            blocks = self._design.hessian(theta, rows, self._kind)
+        diagonal = np.einsum("kjj->kj" if self._blocks > 1 else "kjkj->kj", blocks)
+        penalty = self._penalty
         if rows < self._design.size:  # a sample may all but miss a rare column or class
             typical = np.sort(diagonal)[:, diagonal.shape[1] // 2, None]
             np.maximum(diagonal, 0.25 * typical, out=diagonal)
-            diagonal *= 1 + 0.01 * self._size / rows
+            diagonal *= 1 + 0.01 * self._side / rows
         diagonal += penalty.l2
-        if self._kind == SOFTMAX:  # adding the same to every class changes no probability
+        if self._kind == SOFTMAX and self._blocks == 1:  # the same for every class changes nothing
             level = diagonal.mean(0) * (penalty.l1 == 0) / self._outputs
             np.einsum("kjlj->klj", blocks)[...] += level
         diagonal *= 1 + JITTER
         diagonal[diagonal < 1e-200] = 1.0
-        return blocks.reshape(self._size, self._size)
+        return blocks.reshape(self._blocks, self._side, self._side)
 
     def _proximal_step(self, theta: Array, gradient: Array, tol: float) -> Array:
-        hessian, size = np.ascontiguousarray(self._hessian(theta, self._design.size)), self._size
+        hessian, size = (
+            np.ascontiguousarray(self._hessians(theta, self._design.size)[0]),
+            self._size,
+        )
         point, l1 = theta.flatten(), np.tile(self._penalty.l1, self._outputs)
         slopes = np.zeros(round_up(size, LINE))
         slopes[:size] = gradient.ravel()

@@ -190,6 +190,13 @@ class Design(Coordinates):
         hessian[each, :, each] = -hessian.sum(2)
         return hessian
 
+    def class_hessians(self, theta: Array, count: int) -> Array:
+        """The softmax's Hessian without what ties one class to another: a square for each."""
+        part = self.some_rows(count)
+        chances = self.predict(theta, part, links.DISTRIBUTION)
+        roots = np.sqrt(chances * (1 - chances)).T
+        return np.array([self.gram(part, root[:, None].copy()) for root in roots])
+
     def exact_gradient(self, coefs: Array, intercept: float, target: int) -> Array:
         """Of the mean squared loss on one of the sample's own targets, for raw parameters."""
         sample, last = self.sample, round_up(self.columns, LINE)

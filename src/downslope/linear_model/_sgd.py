@@ -35,6 +35,7 @@ from downslope_kernels.common import losses
 
 # The recipe behind "auto". docs/linear.md gives the reasons.
 BATCH, VISITS, FEWEST_EPOCHS, MOST_EPOCHS = 32, 800_000, 3, 300
+ALPHA = 1e-4
 STREAM_DELAY = 20  # steps
 PATH_NUMBERS = 2**24
 COPIES = 10  # of theta, that a descent holds
@@ -45,7 +46,7 @@ RATES = {"auto", "optimal", "constant", "invscaling", "adaptive", "linear", "cos
 @dataclass(kw_only=True, repr=False, eq=False)
 class SGD(LinearModel, DescentEstimator):
     penalty: str | None = "l2"
-    alpha: float = 1e-4
+    alpha: float | str = "auto"
     l1_ratio: float = 0.15
     fit_intercept: bool = True
     eta0: float | str = "auto"
@@ -54,7 +55,7 @@ class SGD(LinearModel, DescentEstimator):
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **DescentEstimator._parameter_constraints,
         "penalty": [StrOptions({"l1", "l2", "elasticnet"}), None],
-        "alpha": [NOT_NEGATIVE],
+        "alpha": [AUTO, NOT_NEGATIVE],
         "l1_ratio": [FRACTION],
         "fit_intercept": ["boolean"],
         "learning_rate": [StrOptions(RATES)],
@@ -149,9 +150,14 @@ class SGD(LinearModel, DescentEstimator):
         return learner
 
     def _strengths(self) -> tuple[float, float]:
-        """Of L1 and L2."""
-        share, alpha = L1_SHARES.get(self.penalty, self.l1_ratio), self.alpha * bool(self.penalty)
-        return share * alpha, (1 - share) * alpha
+        """Of L1 and L2, in raw units. "auto" weighs the same against the loss in any unit of y."""
+        share, objective = L1_SHARES.get(self.penalty, self.l1_ratio), self._objective()
+        alpha = float(ALPHA if self.alpha == "auto" else self.alpha) * bool(self.penalty)
+        l1, l2 = share * alpha, (1 - share) * alpha
+        if self.alpha != "auto" or objective.scaler is None:
+            return l1, l2
+        spread = 1.0 / float(objective.scaler.factor[0])
+        return (l1, l2 / spread) if objective.loss.kind == losses.ABSOLUTE else (l1 * spread, l2)
 
     def _is_automatic(self) -> bool:
         return self.eta0 == "auto" and self.learning_rate in ("auto", "optimal")
