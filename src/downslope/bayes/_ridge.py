@@ -22,12 +22,13 @@ from downslope_kernels.common.links import RAW
 class Fit(NamedTuple):
     """For standardised columns and target. The prior's precision is `prior` / `units` squared."""
 
-    scores: list[float]
+    scores: list[float]  # the log evidence at the end, or after each update
     noise: float
     prior: float
     units: Array
     theta: Array
     root: Array
+    updates: int
     is_settled: bool
 
 
@@ -72,8 +73,8 @@ class BayesianRidge(Regressor, Posterior):
         with serial_blas(sample.rows.columns):
             system = system_of(sample, 0.0, bool(self.fit_intercept))
             factor = system.scaler.factor
-            live = np.flatnonzero(factor)
-            problem = system.matrix[live][:, live], system.sides[live, 0] / unit, rows
+            live = factor.nonzero()[0]
+            problem = system.matrix.take(live, 0).take(live, 1), system.sides[live, 0] / unit, rows
             fit = self._choose(problem, variance, 1 / factor[live], unit)
         self._scaler, self._root = system.scaler, np.zeros((1, len(factor) + 1, len(live) + 1))
         self._root[0, live, :-1] = fit.root * unit
@@ -85,7 +86,7 @@ class BayesianRidge(Regressor, Posterior):
         self._prior_spreads = np.zeros(len(factor))
         self._prior_spreads[live] = unit * fit.units * factor[live] / math.sqrt(fit.prior)
         self.scores_ = np.array(fit.scores if self.compute_score else []) - rows * math.log(unit)
-        self._record(len(fit.scores) - 1, fit.is_settled)
+        self._record(fit.updates, fit.is_settled)
         return self
 
     def _choose(
@@ -93,8 +94,8 @@ class BayesianRidge(Regressor, Posterior):
     ) -> Fit:
         """One prior for all the raw coefficients suits columns of one unit. If they are in several,
         it crushes some, and the evidence then prefers one prior for the standardised ones."""
-        typical = float(np.exp(np.log(spreads).mean())) if len(spreads) else 1.0
-        ratio = np.ptp(np.log(spreads)) if len(spreads) else 0.0
+        logs = np.log(spreads).tolist() or [0.0]
+        typical, ratio = math.exp(sum(logs) / len(logs)), max(logs) - min(logs)
         starts = (
             self.alpha_init * unit**2 if self.alpha_init else 1.0,
             self.lambda_init * (unit / typical) ** 2 if self.lambda_init else 1.0,
@@ -120,27 +121,32 @@ class BayesianRidge(Regressor, Posterior):
         pulls = rows * ((sides * units) @ vectors) * (values > 0)
         scores, before = [], np.full(len(values), np.inf)
         with progress_bar(bool(self.verbose), None, "update") as show:
-            while True:
+            for updates in range(self.max_iter + 1):
                 inverses = 1 / (values + prior / noise)
-                means, shares = pulls * inverses, values * inverses
-                length, freedom = means @ means, shares.sum()
-                errors = max(rows * variance - means @ pulls - length * prior / noise, 1e-14 * rows)
-                evidence = rows * math.log(noise / (2 * math.pi)) - noise * errors - prior * length
-                evidence += np.log(inverses * (prior / noise)).sum()
-                evidence += 2 * (self.lambda_1 * math.log(prior) - self.lambda_2 * prior)
-                scores.append(evidence / 2 + self.alpha_1 * math.log(noise) - self.alpha_2 * noise)
-                show(-scores[-1] / rows)
-                is_settled = np.abs(means - before).sum() < self.tol
-                if is_settled or len(scores) > self.max_iter:
+                means = pulls * inverses
+                length, freedom = float(means.dot(means)), float(values.dot(inverses))
+                errors = rows * variance - float(means.dot(pulls)) - length * prior / noise
+                errors = max(errors, 1e-14 * rows)
+                is_settled = sum(np.abs(means - before).tolist()) < self.tol
+                is_last = is_settled or updates == self.max_iter
+                if is_last or self.compute_score:
+                    volume = np.log(inverses * (prior / noise)).sum()
+                    misfit = noise * errors + prior * length
+                    evidence = (rows * math.log(noise / (2 * math.pi)) - misfit + volume) / 2
+                    scores.append(evidence + self._log_hyperprior(noise, prior))
+                show(errors / rows)
+                if is_last:
                     break
-                before = means
+                before, left = means, max(rows - freedom, 1e-6 * rows)
                 prior = (freedom + 2 * self.lambda_1 + 1e-30) / (length + 2 * self.lambda_2 + 1e-30)
-                noise = (max(rows - freedom, 1e-6 * rows) + 2 * self.alpha_1) / (
-                    errors + 2 * self.alpha_2
-                )
+                noise = (left + 2 * self.alpha_1) / (errors + 2 * self.alpha_2)
         vectors = vectors * units[:, None]
         root = vectors * np.sqrt(inverses / noise)
-        return Fit(scores, noise, prior, units, vectors @ means, root, bool(is_settled))
+        return Fit(scores, noise, prior, units, vectors @ means, root, updates, is_settled)
+
+    def _log_hyperprior(self, noise: float, prior: float) -> float:
+        of_noise = self.alpha_1 * math.log(noise) - self.alpha_2 * noise
+        return of_noise + self.lambda_1 * math.log(prior) - self.lambda_2 * prior
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """The mean for each row and, if asked, the standard deviation of a new observation."""
