@@ -42,12 +42,14 @@ def test_a_regressor_finds_the_midrange(backend):
         ("MLPClassifier", "f1_macro"),
         ("MLPRegressor", "r2"),
         ("Ridge", "r2"),
+        ("MLPClassifier", "average_precision"),
         ("MLPClassifier", lambda model, X, y: model.score(X, y)),
         ("SGDClassifier", lambda model, X, y: model.predict_log_proba(X).mean()),
     ],
 )
-def test_a_member_scores_as_the_model_would(backend, name, scoring):
-    labels, scorer = np.digitize(CHANCES[0], [0.1, 0.3]) + y, get_scorer(scoring)
+@pytest.mark.parametrize("classes", [2, 4])
+def test_a_member_scores_as_the_model_would(backend, name, scoring, classes):
+    labels, scorer = (np.digitize(CHANCES[0], [0.1, 0.3]) + y) % classes, get_scorer(scoring)
     model = quick(getattr(downslope, name)).fit(X, labels)
     sample = model._read_validation(X, labels, None)
     genome = (NetworkGenome if "MLP" in name else LinearGenome)(model, sample)
