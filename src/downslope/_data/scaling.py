@@ -71,6 +71,8 @@ def _column_sums(rows: Rows, scaling: Array, weights: Array | None) -> tuple[Arr
         out, threads = slabs[where.start // slab :], threads_for(FLOPS_PER_CELL * chunk.cells)
         run(column_sums, "float64", out, chunk.table(scaling), some, chunk.size, slab, threads)
     slabs = slabs[:, :, : rows.columns]
+    if len(slabs) == 1:
+        return slabs[0, SUM], slabs[0, SQUARES], slabs[0, REACH]
     with np.errstate(invalid="ignore", over="ignore"):
         return slabs[:, SUM].sum(0), slabs[:, SQUARES].sum(0), slabs[:, REACH].max(0)
 

@@ -68,23 +68,23 @@ class BayesianRidge(Regressor, Posterior):
         if np.asarray(y).ndim > 1:
             column_or_1d(sample.targets, warn=True)
         targets, rows = sample.target_moments(), sample.given_weight
-        unit = float(np.hypot(targets.spread, targets.mean * (not self.fit_intercept))[0])
+        unit = math.hypot(targets.spread[0], 0.0 if self.fit_intercept else targets.mean[0])
         unit, variance = (unit, 1.0) if unit > 1e-300 else (1.0, 0.0)
         with serial_blas(sample.rows.columns):
             system = system_of(sample, 0.0, bool(self.fit_intercept))
             factor = system.scaler.factor
             live = factor.nonzero()[0]
             problem = system.matrix.take(live, 0).take(live, 1), system.sides[live, 0] / unit, rows
-            fit = self._choose(problem, variance, 1 / factor[live], unit)
+            spreads = 1 / factor[live]
+            fit = self._choose(problem, variance, spreads, unit)
         self._scaler, self._root = system.scaler, np.zeros((1, len(factor) + 1, len(live) + 1))
         self._root[0, live, :-1] = fit.root * unit
         self._root[0, -1, -1] = self.fit_intercept * unit / math.sqrt(rows * fit.noise)
-        self.coef_ = np.zeros(len(factor))
-        self.coef_[live] = fit.theta * unit * factor[live]
+        self.coef_, self._prior_spreads = np.zeros(len(factor)), np.zeros(len(factor))
+        self.coef_[live] = fit.theta * unit / spreads
         self.intercept_ = float(system.means[0] - self.coef_ @ self._scaler.centre)
         self._noise_spread = unit / math.sqrt(fit.noise)
-        self._prior_spreads = np.zeros(len(factor))
-        self._prior_spreads[live] = unit * fit.units * factor[live] / math.sqrt(fit.prior)
+        self._prior_spreads[live] = fit.units / spreads * (unit / math.sqrt(fit.prior))
         self.scores_ = np.array(fit.scores if self.compute_score else []) - rows * math.log(unit)
         self._record(fit.updates, fit.is_settled)
         return self
@@ -117,8 +117,9 @@ class BayesianRidge(Regressor, Posterior):
     ) -> Fit:
         """In the eigenvectors of the Gram matrix, each round costs only a pass over the columns."""
         values, vectors = _spectrum(matrix, units)
-        values = rows * values * (values > 1e-14 * values.max(initial=0))
-        pulls = rows * ((sides * units) @ vectors) * (values > 0)
+        vectors = vectors * units[:, None]
+        counted = rows * (values > 1e-14 * max(values.tolist(), default=0))
+        values, pulls = counted * values, counted * sides.dot(vectors)
         scores, before = [], np.full(len(values), np.inf)
         with progress_bar(bool(self.verbose), None, "update") as show:
             for updates in range(self.max_iter + 1):
@@ -140,7 +141,6 @@ class BayesianRidge(Regressor, Posterior):
                 before, left = means, max(rows - freedom, 1e-6 * rows)
                 prior = (freedom + 2 * self.lambda_1 + 1e-30) / (length + 2 * self.lambda_2 + 1e-30)
                 noise = (left + 2 * self.alpha_1) / (errors + 2 * self.alpha_2)
-        vectors = vectors * units[:, None]
         root = vectors * np.sqrt(inverses / noise)
         return Fit(scores, noise, prior, units, vectors @ means, root, updates, is_settled)
 
