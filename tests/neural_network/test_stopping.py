@@ -5,7 +5,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import mean_squared_error
 
 from downslope import MLPClassifier, MLPRegressor
-from downslope.neural_network import _optimised
+from downslope._descent import optimised
 
 pytestmark = pytest.mark.usefixtures("backend")
 rng = np.random.default_rng(0)
@@ -72,7 +72,7 @@ def test_the_users_step_is_named_when_it_diverges(solver, rate):
 
 
 def test_an_automatic_step_backs_off(monkeypatch):
-    monkeypatch.setitem(_optimised.RATES, ("sgd", True), 30.0)
+    monkeypatch.setitem(optimised.RATES, ("sgd", True), 30.0)
     model = MLPRegressor(solver="sgd", activation="tanh", random_state=0).fit(X, X[:, 0])
     assert model.score(X_val, X_val[:, 0]) > 0.9
 
