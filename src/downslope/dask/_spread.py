@@ -227,17 +227,20 @@ class SpreadDesign(Coordinates):
 
         return at
 
-    def hessian(self, theta: Array, count: int, kind: int) -> Any:
+    def _sampled_pass(
+        self, action: Callable[..., Any], theta: Array, count: int, *more: int
+    ) -> Any:
+        """Each chunk draws its share of `count` rows."""
         share = count / self.size
         return self._pass(
-            lambda design: design.hessian(theta, math.ceil(share * design.size), kind)
+            lambda design: action(design, theta, math.ceil(share * design.size), *more)
         )
 
+    def hessian(self, theta: Array, count: int, kind: int) -> Any:
+        return self._sampled_pass(Design.hessian, theta, count, kind)
+
     def class_hessians(self, theta: Array, count: int) -> Any:
-        share = count / self.size
-        return self._pass(
-            lambda design: design.class_hessians(theta, math.ceil(share * design.size))
-        )
+        return self._sampled_pass(Design.class_hessians, theta, count)
 
     def normal_equations(self) -> Any:
         return self._pass(Design.normal_equations)

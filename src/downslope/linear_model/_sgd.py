@@ -132,7 +132,7 @@ class SGD(LinearModel, DescentEstimator):
         objective, columns = self._objective(), sample.rows.columns
         require_memory(8 * COPIES * len(objective.loss.outputs) * columns, "This model")
         stretch = 1.0 if objective.scaler is None else 1.0 / float(objective.scaler.factor[0])
-        l1, l2 = (strength * stretch / objective.unit for strength in self._strengths())
+        l1, l2 = (strength * stretch / objective.unit for strength in self._strengths(objective))
         l2 *= stretch
         scaler = Scaler.identity(columns)
         if self.standardize:
@@ -149,9 +149,9 @@ class SGD(LinearModel, DescentEstimator):
         learner.bend = bend_of(objective.loss.kind) if self.eta0 == "auto" else None
         return learner
 
-    def _strengths(self) -> tuple[float, float]:
+    def _strengths(self, objective: Objective) -> tuple[float, float]:
         """Of L1 and L2, in raw units. "auto" weighs the same against the loss in any unit of y."""
-        share, objective = L1_SHARES.get(self.penalty, self.l1_ratio), self._objective()
+        share = L1_SHARES.get(self.penalty, self.l1_ratio)
         alpha = float(ALPHA if self.alpha == "auto" else self.alpha) * bool(self.penalty)
         l1, l2 = share * alpha, (1 - share) * alpha
         if self.alpha != "auto" or objective.scaler is None:
@@ -223,7 +223,7 @@ class SGD(LinearModel, DescentEstimator):
         sample.input_moments()  # refuses NaN
         design = Design(sample, Scaler.identity(sample.rows.columns), True)
         slopes = design.slopes(self._objective(in_raw_units=True).loss)
-        penalty = Penalty.of(design.factors, *self._strengths())
+        penalty = Penalty.of(design.factors, *self._strengths(self._objective()))
         thetas = np.roll(points, -1, axis=1)[:, None]
         return np.array([slopes(theta)[0] + penalty.value(theta) for theta in thetas])
 
