@@ -14,6 +14,7 @@ MODELS = [
     (MLPClassifier, 900, {"hidden_layer_sizes": (50, 21), "dropout": 0.2, "activation": "sigmoid"}),
     (MLPClassifier, 1500, {"hidden_layer_sizes": (200, 190), "batch_size": 650}),
     (MLPClassifier, 900, {"hidden_layer_sizes": (200, 190), "dropout": 0.1}),
+    (MLPClassifier, 500, {"hidden_layer_sizes": (530, 70), "batch_size": 450}),
 ]
 
 

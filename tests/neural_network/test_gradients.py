@@ -35,6 +35,8 @@ def test_gradient_matches_finite_differences(problem, activation, loss, outputs)
         ((17, 41, 33, 25, 4), 59, "poisson"),  # every width of strip
         ((9, 19), 700, "softmax"),  # shards
         ((530, 70, 519, 3), 23, "logistic"),  # sums in two passes, and packed strips
+        ((130, 530, 140, 2), 451, "huber"),  # wide strips, and packed tiles
+        ((600, 150, 90, 1), 1, "squared_error"),  # wide tiles of one row
         ((200, 260, 21), 1100, "softmax"),  # a batch in two rounds
         ((2, 3, 1), 17000, "absolute_error"),  # shards in two rounds
     ],

@@ -23,6 +23,7 @@ from downslope_kernels.dialect import (
     inline,
     keep_rolled,
     kernel,
+    lanes,
     line_of,
     load,
     load_like,
@@ -48,11 +49,14 @@ CLAIM = 64  # other cores have read c, so ask for each tile's lines while it is 
 
 TILE_ROWS = 6
 FINISH_LINES = 24  # fewer would not repay the call, nor hide the wait for a root or a quotient
-DEPTH = 512  # terms summed per pass: a strip of b, at most 128 KB, then stays in the L2 cache
+DEPTH = 512  # terms summed per pass
 RESIDENT_LINES = 288  # a strip of b this small stays in the L1 cache, so short sums get wider ones
-PANEL_LINES = 4 * DEPTH  # the scratch space that holds a strip
+WIDE_LINES = 8  # of a packed strip: it stays in the L2 cache, and each tile of a in the L1
+STRIP_ROOM = WIDE_LINES * (DEPTH + 1)
+PANEL_LINES = STRIP_ROOM + DEPTH  # the scratch space that holds a strip of b and a tile of a
 PACK_LINES = 32  # rows of b further apart than this are slow to stream, so they are packed,
 PACK_ROWS = 48  # provided that this many rows of a will repay the copy
+PACK_DEPTH = 192  # a transposed tile of a with more terms than this would overflow the L1 cache
 
 
 class Finish(NamedTuple):
@@ -71,19 +75,33 @@ def simply(how: int, activation: int, extra: Matrix) -> Finish:
 
 
 @kernel
-def pack(panel: Floats, b: Matrix) -> Matrix:
-    """Copy a strip of b into consecutive memory. A transposed b is read in whole squares."""
-    width: int = padded(b.columns)
+def pack(panel: Floats, b: Matrix, by_lines: bool) -> Matrix:
+    """Copy a strip of b into consecutive memory. A transposed b is read in whole squares.
+
+    `by_lines` puts each column of Lines after the last, and its column step holds only for those.
+    """
+    row_step: int = LANES if by_lines else padded(b.columns)
+    column_step: int = padded(b.rows) + 1 if by_lines else 1
     if b.column_step == 1:
         for p in range(b.rows):
-            for j in range(0, width, LANES):
-                store(panel, p * width + j, load(row_at(b, p), j))
+            for j in range(0, b.columns, LANES):
+                store(panel, p * row_step + j * column_step, load(row_at(b, p), j))
     else:
-        for j in range(0, width, LANES):
+        for j in range(0, b.columns, LANES):
             for p in range(0, b.rows, LANES):
-                source: Floats = at(b.data, j * b.column_step + p)
-                transpose_square(at(panel, p * width + j), width, source, b.column_step)
-    return Matrix(panel, b.rows, b.columns, width, 1)
+                target: Floats = at(panel, p * row_step + j * column_step)
+                transpose_square(target, row_step, at(b.data, j * b.column_step + p), b.column_step)
+    return Matrix(panel, b.rows, b.columns, row_step, column_step)
+
+
+@kernel
+def pack_tile(spare: Floats, a: Matrix) -> Matrix:
+    """Copy six rows of a transposed a, which take up a cache line or two for each term."""
+    for p in range(a.columns):
+        terms: Floats = at(a.data, p * a.column_step)
+        for r in range(TILE_ROWS):
+            spare[p * TILE_ROWS + r] = terms[r]
+    return Matrix(spare, TILE_ROWS, a.columns, 1, TILE_ROWS)
 
 
 @inline
@@ -153,20 +171,27 @@ def multiply_tiles(
     how: int,
     extra: Matrix,
     biases: Floats,
-) -> None:
-    """One tile, or several side by side where the registers cannot hold a whole strip's width."""
-    for j in range(0, c.columns if STRIP_LINES == 1 else 1, LANES):
+    j: int,
+) -> int:
+    """Tiles side by side from column j, while a whole one fits. Returns where they end."""
+    while j + lanes(like) <= padded(c.columns):
         start: Lanes = load_like(like, biases, j) if how & BIAS else zero_like(like)
-        multiply_tile(start, height, shifted(c, j), a, shifted(b, j), how, shifted(extra, j))
+        right: Matrix = shifted(b, j * b.column_step)
+        multiply_tile(start, height, shifted(c, j), a, right, how, shifted(extra, j))
+        j += lanes(like)
+    return j
 
 
 @kernel
-def multiply_strip(like: Lanes, c: Matrix, a: Matrix, b: Matrix, finish: Finish) -> None:
+def multiply_strip(
+    like: Lanes, c: Matrix, a: Matrix, b: Matrix, finish: Finish, spare: Floats
+) -> None:
     """c = a @ b for a narrow c. Tiles are finished while they are in the L1 cache."""
     later: int = UPDATE if finish.activation == RELU else UPDATE | ACTIVATE | SLOPE
     now: int = finish.how & ~later
     later &= finish.how
     fleeting: bool = (finish.how & (UPDATE | ACCUMULATE)) == UPDATE
+    biases: Floats = finish.extra.data
     asked: int = 0
     quota: int = finish.upcoming.rows * TILE_ROWS // a.rows + 1 if finish.upcoming.rows > 0 else 0
     done: int = 0  # rows that are finished
@@ -182,19 +207,28 @@ def multiply_strip(like: Lanes, c: Matrix, a: Matrix, b: Matrix, finish: Finish)
             ask_for_state(extra, finish.step)
         elif now & CLAIM:
             claim_cells(out)
-        if height == 6 and a.row_step == 1:  # constant offsets spare five registers
-            left = Matrix(left.data, 6, a.columns, 1, a.column_step)
-            multiply_tiles(like, 6, out, left, b, now, extra, finish.extra.data)
+        j: int = 0
+        if STRIP_LINES == 1 and height < 3 and b.column_step == 1:  # too few sums to hide a wait
+            if height == 2:
+                j = multiply_tiles(pair_of(0.0), 2, out, left, b, now, extra, biases, 0)
+            else:
+                j = multiply_tiles(quad_of(0.0), 1, out, left, b, now, extra, biases, 0)
+        if height == 6 and a.row_step == 1:
+            if c.columns > 4 * LANES and a.columns > PACK_DEPTH:
+                left = pack_tile(spare, left)
+            # Constant offsets spare five registers.
+            left = Matrix(left.data, 6, a.columns, 1, left.column_step)
+            multiply_tiles(like, 6, out, left, b, now, extra, biases, 0)
         elif height == 6:
-            multiply_tiles(like, 6, out, left, b, now, extra, finish.extra.data)
+            multiply_tiles(like, 6, out, left, b, now, extra, biases, 0)
         elif height == 4:
-            multiply_tiles(like, 4, out, left, b, now, extra, finish.extra.data)
+            multiply_tiles(like, 4, out, left, b, now, extra, biases, 0)
         elif height == 3:
-            multiply_tiles(like, 3, out, left, b, now, extra, finish.extra.data)
+            multiply_tiles(like, 3, out, left, b, now, extra, biases, 0)
         elif height == 2:
-            multiply_tiles(like, 2, out, left, b, now, extra, finish.extra.data)
+            multiply_tiles(like, 2, out, left, b, now, extra, biases, j)
         else:
-            multiply_tiles(like, 1, out, left, b, now, extra, finish.extra.data)
+            multiply_tiles(like, 1, out, left, b, now, extra, biases, j)
         r += height
         if later and (r == a.rows or (r - done) * padded(c.columns) >= FINISH_LINES * LANES):
             out = rows_of(c, 0 if fleeting else done, r - done)
@@ -232,6 +266,9 @@ def multiply(c: Matrix, a: Matrix, b: Matrix, finish: Finish, panel: Floats) -> 
         multiply_by_dots(c, a, b, finish)
         return
     upcoming: Upcoming = finish.upcoming
+    packs: bool = b.column_step != 1 or (b.row_step > PACK_LINES * LANES and a.rows >= PACK_ROWS)
+    by_lines: bool = packs and STRIP_LINES == 1 and a.rows >= PACK_ROWS
+    spare: Floats = at(panel, STRIP_ROOM * LANES)
     for p in range(0, a.columns, DEPTH):
         how: int = (
             finish.how if p + DEPTH >= a.columns else finish.how & (ACCUMULATE | BIAS | CLAIM)
@@ -240,15 +277,19 @@ def multiply(c: Matrix, a: Matrix, b: Matrix, finish: Finish, panel: Floats) -> 
             how = how & ~BIAS | ACCUMULATE
         left: Matrix = columns_of(a, p, DEPTH)
         widest: int = max(STRIP_LINES, min(4, RESIDENT_LINES // left.columns))
+        if by_lines:
+            widest = WIDE_LINES
+        elif a.rows < TILE_ROWS:  # b is read once or twice, so it need not stay in the cache
+            widest = 4
         j: int = 0
         while j < c.columns:
             # A strip of one Line is slow, so five Lines are cut as 3 + 2.
             lines: int = padded(c.columns - j) // LANES
-            lines = min(3 if lines == 5 else lines, widest)
+            lines = min(3 if lines == 5 and STRIP_LINES > 1 else lines, widest)
             out: Matrix = columns_of(c, j, lines * LANES)
             right: Matrix = columns_of(rows_of(b, p, DEPTH), j, lines * LANES)
-            if b.column_step != 1 or (b.row_step > PACK_LINES * LANES and a.rows >= PACK_ROWS):
-                right = pack(panel, right)
+            if packs:
+                right = pack(panel, right, by_lines)
             extra: Matrix = columns_of(finish.extra, j, lines * LANES)
             due: int = 0  # the last pass shares the upcoming rows among its strips
             if upcoming.rows > 0 and p + DEPTH >= a.columns:
@@ -257,11 +298,11 @@ def multiply(c: Matrix, a: Matrix, b: Matrix, finish: Finish, panel: Floats) -> 
             upcoming = some_of(upcoming, due, upcoming.rows)
             strip: Finish = Finish(how, finish.activation, extra, finish.step, soon)
             if STRIP_LINES == 1 or lines == 1:
-                multiply_strip(line_of(0.0), out, left, right, strip)
+                multiply_strip(line_of(0.0), out, left, right, strip, spare)
             elif lines == 2:
-                multiply_strip(pair_of(0.0), out, left, right, strip)
+                multiply_strip(pair_of(0.0), out, left, right, strip, spare)
             elif lines == 3:
-                multiply_strip(triple_of(0.0), out, left, right, strip)
+                multiply_strip(triple_of(0.0), out, left, right, strip, spare)
             else:
-                multiply_strip(quad_of(0.0), out, left, right, strip)
+                multiply_strip(quad_of(0.0), out, left, right, strip, spare)
             j += lines * LANES

@@ -70,7 +70,7 @@ def finish_row(u: Doubles, spare: Doubles, columns: int, terms: Terms, position:
 def add_band(out: Matrix, u: Matrix, top: int, panel: Doubles, part: int, parts: int) -> None:
     band: Matrix = columns_of(u, top, min(BAND, out.rows - top))
     if u.columns > BAND:  # rows a page apart would each need an entry in the TLB
-        band = pack(at(panel, PANEL_LINES * LANES), band)
+        band = pack(at(panel, PANEL_LINES * LANES), band, False)
     for j in range(top, out.columns, STRIP_LINES * LANES):
         if j // GROUP % parts == part:
             height: int = min(BAND, j + STRIP_LINES * LANES - top)
