@@ -66,6 +66,10 @@ class Objective:
             return 1.0
         return float((self.loss.outputs[:, losses.UNIT] / self.loss.outputs[:, losses.GAIN]).sum())
 
+    @property
+    def is_smooth(self) -> bool:
+        return self.loss.kind not in (losses.ABSOLUTE, losses.HINGE)
+
     def unitless(self) -> Self:
         """The loss whose gradient the kernels follow."""
         outputs = self.loss.outputs.copy()

@@ -135,7 +135,19 @@ def test_sparse_gives_the_dense_answer(penalty, batch, tolerance):
     X[:, 0] = 1.7e9 + 1e3 * rng.normal(size=4000)
     y = X[:, 1:] @ rng.normal(size=199) + (X[:, 0] - 1.7e9) / 1e3 + 0.1 * rng.normal(size=4000)
     model = SGDRegressor(penalty=penalty, alpha=0.01, batch_size=batch, random_state=0)
+    finished = [model.fit(form, y).coef_ for form in (sparse.csr_array(X), X)]
+    assert_allclose(*finished, atol=2e-6)
+    model.set_params(tol=None)  # descent alone
     assert_allclose(model.fit(sparse.csr_array(X), y).coef_, model.fit(X, y).coef_, atol=tolerance)
+
+
+def test_the_default_fit_ends_at_the_optimum(housing, spambase):
+    (X, y), model = housing, SGDRegressor(random_state=0)
+    best = linear_model.Ridge(1e-4 * len(y), solver="svd").fit(X, y)
+    assert_allclose(model.fit(X, y).coef_, best.coef_, rtol=1e-6)
+    (X, y), model = spambase, SGDClassifier(random_state=0)
+    best = linear_model.LogisticRegression(alpha=1e-4 * len(y), solver="newton-cholesky", tol=1e-10)
+    assert_allclose(model.fit(X, y).coef_, best.fit(X, y).coef_, atol=1e-5)
 
 
 def test_instalments_equal_one_fit():

@@ -21,7 +21,7 @@ from downslope.linear_model._design import Design
 from downslope.linear_model._forward import LINE
 from downslope.linear_model._penalty import Penalty
 from downslope_kernels.backend import run
-from downslope_kernels.common.losses import SOFTMAX, Loss
+from downslope_kernels.common.losses import LOGISTIC, SOFTMAX, Loss
 from downslope_kernels.linear.coordinates import sweep_coordinates
 
 MEMORY = 12  # pairs of a move and the change in gradient that it brought
@@ -44,6 +44,7 @@ class Curvature:
         self._size = self._outputs * len(design.factors)
         self._pairs: deque[tuple[Array, Array]] = deque(maxlen=MEMORY)
         self._factors: list[Array] = []
+        self._is_final = False  # whether another Hessian would be the same as this one
         self._promises: list[float] = []
         self._pass_cost = design.pass_cost(self._outputs) + 3000 * self._size + PYTHON_COST
         self._credit = CREDIT * self._pass_cost
@@ -99,7 +100,10 @@ class Curvature:
             self._polishes, self._rows, budget = False, self._design.size, math.inf
         elif self._polishes and self._factors and len(self._pairs) < PATIENCE:
             budget = 0.0
-        if self._cost(self._rows) <= budget:
+        if self._cost(self._rows) <= budget and not self._is_final:
+            self._is_final = (
+                self._kind not in (LOGISTIC, SOFTMAX) and self._rows >= self._design.size
+            )
             self._factors = [_cholesky(block) for block in self._hessians(theta, self._rows)]
             self._rows, self._credit = min(2 * self._rows, self._design.size), 0.0
             self._pairs.clear()

@@ -12,8 +12,11 @@ LOOSE = 1.0  # the tol at which a next step may promise a hundredth of the objec
 TIGHT, ITERATIONS = 1e-6, 500
 
 
-def finish(learner: LinearLearner) -> str | None:
-    """Take each output that is still short to its optimum. Gives a new reason to stop, if so."""
+def finish(learner: LinearLearner, was_brief: bool) -> str | None:
+    """Take each output that is still short to its optimum. Gives a new reason to stop, if so.
+
+    A descent that `was_brief` is known to be short.
+    """
     design, outputs, reasons = learner.design, len(learner.theta), []
     loss = learner.objective.unitless().loss
     loss = loss._replace(outputs=loss.outputs[:1])
@@ -22,11 +25,14 @@ def finish(learner: LinearLearner) -> str | None:
             if outputs > 1:
                 sample = replace(learner.sample, targets=1.0 * (learner.sample.targets == output))
                 design = Design(sample, design.scaler, bool(design.factors[-1]))
-            probe = minimise(design, loss, learner.penalty, theta.copy(), LOOSE, 1)
-            if probe.reason != SMALL_GRADIENT:
-                optimum = minimise(design, loss, learner.penalty, probe.theta, TIGHT, ITERATIONS)
-                theta[:] = optimum.theta
-                reasons.append(optimum.reason)
+            if not was_brief:
+                probe = minimise(design, loss, learner.penalty, theta.copy(), LOOSE, 1)
+                if probe.reason == SMALL_GRADIENT:
+                    continue
+                theta[:] = probe.theta
+            optimum = minimise(design, loss, learner.penalty, theta.copy(), TIGHT, ITERATIONS)
+            theta[:] = optimum.theta
+            reasons.append(optimum.reason)
     if reasons:
         learner.path.append(learner.theta[None].copy())
     return MAX_ITER if MAX_ITER in reasons else next(iter(reasons), None)

@@ -19,9 +19,9 @@ from downslope._data.sample import Sample
 from downslope._data.scaling import Moments, Scaler
 from downslope._descent.estimator import DescentEstimator
 from downslope._descent.loop import descend
-from downslope._descent.plan import Plan, Recipe
+from downslope._descent.plan import Plan, Progress, Recipe
 from downslope._descent.rates import PLANNED
-from downslope._descent.watch import CALLBACK
+from downslope._descent.watch import CALLBACK, Watch
 from downslope._fields import Fields
 from downslope._memory import Array, require_memory
 from downslope._objective import Objective
@@ -35,6 +35,7 @@ from downslope_kernels.common import losses
 
 # The recipe behind "auto". docs/linear.md gives the reasons.
 BATCH, VISITS, FEWEST_EPOCHS, MOST_EPOCHS = 32, 800_000, 3, 300
+BRIEF_EPOCHS = 5  # past these, a quasi-Newton step gains more than an epoch
 ALPHA = 1e-4
 STREAM_DELAY = 20  # steps
 PATH_NUMBERS = 2**24
@@ -106,12 +107,7 @@ class SGD(LinearModel, DescentEstimator):
             numbers = plan.epochs * learner.steps_per_epoch * learner.theta.size
             learner.keep_path(-(-numbers // PATH_NUMBERS))
         self._live = learner
-        # A fit that sets no step and no shorter budget of its own is asking for the optimum.
-        finishes = self._is_automatic() and plan.warns and not plan.stops_early
-        finishes &= plan.epochs >= _usual_epochs(learner.size)
-        watch = descend(learner, replace(plan, warns=plan.warns and not finishes), progress)
-        if finishes and watch.reason != CALLBACK:
-            watch.reason = finish(learner) or watch.reason
+        watch = self._descend(learner, plan, progress)
         del self._live
         self._keep(learner)
         earlier = self.__dict__.pop("path_", None)
@@ -120,6 +116,19 @@ class SGD(LinearModel, DescentEstimator):
             self.path_ = path if fresh or earlier is None else np.concatenate([earlier, path[1:]])
         self._record(watch)
         return self
+
+    def _descend(self, learner: LinearLearner, plan: Plan, progress: Progress) -> Watch:
+        """A fit that sets no step and no shorter budget of its own is asking for the optimum."""
+        finishes = self._is_automatic() and plan.warns and not plan.stops_early
+        if not finishes or plan.epochs < _usual_epochs(learner.size):
+            return descend(learner, plan, progress)
+        is_brief = self.max_iter == "auto" and plan.epochs > BRIEF_EPOCHS
+        is_brief &= isinstance(learner, Stochastic) and learner.objective.is_smooth
+        epochs = BRIEF_EPOCHS if is_brief else plan.epochs
+        watch = descend(learner, replace(plan, warns=False, epochs=epochs), progress)
+        if watch.reason != CALLBACK:
+            watch.reason = finish(learner, is_brief) or watch.reason
+        return watch
 
     def _learner(
         self,
@@ -142,8 +151,8 @@ class SGD(LinearModel, DescentEstimator):
         batch = self._batch(sample.size, BATCH)
         kind: type[LinearLearner] = Stochastic
         if batch == sample.size:
-            is_smooth = objective.loss.kind not in (losses.ABSOLUTE, losses.HINGE)
-            kind = Spectral if is_smooth and self._is_automatic() and not partial else FullBatch
+            adapts = objective.is_smooth and self._is_automatic() and not partial
+            kind = Spectral if adapts else FullBatch
         penalty = Penalty.of(design.factors, l1, l2)
         learner = kind(objective, design, penalty, theta, validation, batch, self.shuffle)
         learner.bend = bend_of(objective.loss.kind) if self.eta0 == "auto" else None

@@ -1,8 +1,12 @@
 """The step that a linear descent takes when the user gives none."""
 
+import functools
+import math
+
 import numpy as np
 
 from downslope._data.scaling import Moments
+from downslope._memory import Array
 from downslope._objective import Objective
 from downslope.linear_model._design import SILENCED, Design
 from downslope_kernels.common import losses
@@ -23,12 +27,16 @@ def automatic_rate(design: Design, moments: Moments, kind: int, l2: float, batch
     squares = np.square(np.hypot(moments.spread, moments.mean - scaler.centre) * scaler.factor)
     row_square = float(squares.sum() + design.factors[-1])
     flat = Design(design.sample, scaler, bool(design.factors[-1]), SILENCED)
-    direction = np.random.default_rng(0).normal(size=(1, len(design.factors)))
-    steepest, slopes = 0.0, flat.slopes(Objective.for_labels(losses.SQUARED, 1).loss, part)
+    direction, steepest = _first_direction(len(design.factors)), 1.0
+    slopes = flat.slopes(Objective.for_labels(losses.SQUARED, 1).loss, part)
     for _ in range(ROUNDS):
-        direction /= np.sqrt(np.square(direction).sum()) or 1.0
-        direction = slopes(direction)[1]
-        steepest = float(np.sqrt(np.square(direction).sum()))
+        direction = slopes(direction / (steepest or 1.0))[1]
+        steepest = math.sqrt(np.square(direction).sum())
     noise = row_square / batch if batch < design.size else 0.0
     curvature = max(steepest, row_square / len(design.factors)) + noise
     return 1.0 / (bend_of(kind) * curvature + l2 or 1.0)
+
+
+@functools.lru_cache(maxsize=4)
+def _first_direction(size: int) -> Array:
+    return np.random.default_rng(0).normal(0.0, size**-0.5, (1, size))
