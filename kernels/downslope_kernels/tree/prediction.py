@@ -31,11 +31,12 @@ from downslope_kernels.dialect import (
     where_less,
 )
 from downslope_kernels.tree.levels import MOST_CODES
-from downslope_kernels.tree.nodes import LEVEL_WORDS, has_bit
+from downslope_kernels.tree.nodes import LEVEL_WORDS, bit, has_bit
 
 LARGEST = 1.7976931348623157e308  # an infinite cell counts as this
 STRIP = 32  # rows in a sweep: a Quad
 NODES_AHEAD = 48  # rows whose nodes are on their way from memory
+MARK_WORDS = 8  # for each sparse row, with a bit set for each stored column modulo their bits
 MOST_SWEPT = 255  # nodes in a tree
 
 # What a walk must be ready for.
@@ -96,11 +97,23 @@ def stored_cell(table: Table, row: int, column: int) -> float:
 
 
 @inline
-def read_cell(table: Table, row: int, column: int, cells: int) -> float:
+def mark_stored(marks: Ints, table: Table, rows: Span) -> None:
+    for r in range(rows.size):
+        words: Ints = at(marks, r * MARK_WORDS)
+        for word in range(MARK_WORDS):
+            words[word] = 0
+        for k in range(table.starts[rows.first + r], table.starts[rows.first + r + 1]):
+            words[table.indices[k] >> 6 & (MARK_WORDS - 1)] |= bit(table.indices[k] & 63)
+
+
+@inline
+def read_cell(table: Table, row: int, column: int, cells: int, marks: Ints) -> float:
+    """A sparse row's marks spare the search for nearly all of its zeros."""
     if cells == SINGLE_CELLS:
         return as_singles(table.cells)[row * table.columns + column]
     if cells == SPARSE_CELLS:
-        return stored_cell(table, row, column)
+        is_marked: int = has_bit(marks, column & (64 * MARK_WORDS - 1))
+        return stored_cell(table, row, column) if is_marked else 0.0
     return as_doubles(table.cells)[row * table.columns + column]
 
 
@@ -111,13 +124,13 @@ def level_code(x: float) -> int:
 
 
 @inline
-def descend(
-    places: Ints, active: Ints, paths: Paths, root: int, table: Table, rows: Span, cells: int
-) -> None:
+def descend(scratch: Ints, paths: Paths, root: int, table: Table, rows: Span, cells: int) -> None:
     """All the rows take one step at a time, so none waits for memory or on a branch.
 
-    `active` holds row << 32 | node for those still on their way.
+    `scratch` holds each row's place, its marks, and row << 32 | node for those still on their way.
     """
+    marks: Ints = at(scratch, rows.size)
+    active: Ints = at(marks, rows.size * MARK_WORDS)
     nodes: Doubles = at(paths.nodes, 2 * root)
     for r in range(rows.size):
         active[r] = r << 32
@@ -130,12 +143,15 @@ def descend(
             row: int = active[i] >> 32
             node: int = active[i] & 0xFFFFFFFF
             link: int = as_ints(nodes)[2 * node + 1]
-            x: float = read_cell(table, rows.first + row, link >> 1 & 0x7FFFFFFF, cells)
+            column: int = link >> 1 & 0x7FFFFFFF
+            x: float = read_cell(
+                table, rows.first + row, column, cells, at(marks, row * MARK_WORDS)
+            )
             right: int = int(nodes[2 * node] < x) | (int(x != x) & link)
             if cells == LEVEL_CELLS:
                 prefetch(paths.levels, (root + soon) * LEVEL_WORDS)
                 right |= has_bit(at(paths.levels, (root + node) * LEVEL_WORDS), level_code(x))
-            places[row] = node
+            scratch[row] = node
             active[kept] = (row << 32) + (link >> 32) + right
             kept += int(link >> 32 != node)
         size = kept
@@ -143,18 +159,19 @@ def descend(
 
 @kernel
 def walk(errand: Errand, paths: Paths, table: Table, rows: Span, places: Ints) -> None:
-    active: Ints = at(places, rows.size)
+    if not is_null(table.starts):
+        mark_stored(at(places, rows.size), table, rows)
     for t in range(errand.trees):
         tree: int = errand.first_tree + t
         root: int = paths.roots[tree]
         if not is_null(table.starts):
-            descend(places, active, paths, root, table, rows, SPARSE_CELLS)
+            descend(places, paths, root, table, rows, SPARSE_CELLS)
         elif table.cell_bytes == 4:
-            descend(places, active, paths, root, table, rows, SINGLE_CELLS)
+            descend(places, paths, root, table, rows, SINGLE_CELLS)
         elif is_null(paths.levels):
-            descend(places, active, paths, root, table, rows, DOUBLE_CELLS)
+            descend(places, paths, root, table, rows, DOUBLE_CELLS)
         else:
-            descend(places, active, paths, root, table, rows, LEVEL_CELLS)
+            descend(places, paths, root, table, rows, LEVEL_CELLS)
         if is_null(errand.sums):
             for r in range(rows.size):
                 errand.leaves[(rows.first + r) * errand.trees + t] = places[r]
@@ -263,5 +280,5 @@ def consult(
     for thread in prange(threads):
         part: Span = share(last - first, STRIP, thread, threads)
         mine: Span = Span(first + part.first, part.size)
-        own: Ints = at(places, thread * (2 * block + NODES_AHEAD))
+        own: Ints = at(places, thread * ((MARK_WORDS + 2) * block + NODES_AHEAD))
         run_errand(errand, paths, sweeps, table, mine, own, block, at(results, thread * room))

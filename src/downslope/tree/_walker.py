@@ -12,6 +12,7 @@ from downslope.tree._sweeps import NO_SWEEPS, sweeps_of
 from downslope_kernels.backend import run, threads_for
 from downslope_kernels.common.matrix import Span
 from downslope_kernels.tree.prediction import (
+    MARK_WORDS,
     MOST_SWEPT,
     NODES_AHEAD,
     STRIP,
@@ -75,7 +76,10 @@ class Walker:
             results = aligned_zeros(threads * room, "float64")
         else:
             block = min(rows.size, max(256, BLOCK_BYTES * rows.size // (8 * rows.cells + 1)), 2**16)
-        places, table = np.empty((2 * block + NODES_AHEAD) * threads, np.int64), rows.table()
+        places, table = (
+            np.empty(((MARK_WORDS + 2) * block + NODES_AHEAD) * threads, np.int64),
+            rows.table(),
+        )
         step = max(CALL_VISITS // errand.trees, threads * max(block, STRIP))
         for first in range(0, rows.size, step):
             some = first, min(first + step, rows.size)
