@@ -179,6 +179,21 @@ def test_a_very_sparse_table_gives_the_same_model(kind):
     assert_array_equal(answers(models[0], X), answers(models[1], X))
 
 
+@every_tree
+def test_words_give_the_same_model_sparse_as_dense(kind):
+    """Most columns are too rare to fill one of boosting's leaves, and many share a mark."""
+    rng = np.random.default_rng(0)
+    X = np.zeros((900, 1300))
+    X[np.arange(900)[:, None], (1300 ** rng.random((900, 9))).astype(int)] = rng.integers(
+        -1, 3, (900, 9)
+    )
+    y = target_for(kind, np.abs(X @ rng.normal(size=1300)))
+    X[::7, 3] = np.nan
+    dense, stored = (quick(kind).fit(each, y) for each in (X, sparse.csr_array(X)))
+    assert_array_equal(answers(dense, X), answers(stored, sparse.csr_array(X)))
+    assert_array_equal(dense.feature_importances_, stored.feature_importances_)
+
+
 DAYS = pd.Series(pd.date_range("2020", periods=200, freq="37h"))
 
 

@@ -43,6 +43,7 @@ from downslope_kernels.tree.ranks import (
     hold_all,
     hold_stored,
     meet_node,
+    note_columns,
     rank_held,
 )
 from downslope_kernels.tree.scan import VARIANCE, Rules
@@ -55,6 +56,8 @@ from downslope_kernels.tree.summaries import (
     impurity_removed,
     summarise,
 )
+
+CELLS_PER_DRAW = 8  # that can be noted in the time that a look at an empty column takes
 
 
 class Limits(NamedTuple):
@@ -101,8 +104,10 @@ def try_columns(job: Exact, number: int, summary: Summary, rows: Int32s) -> None
     step: int = bin_step(summary.packing)
     size: int = int(node[COUNT])
     starts: Ints = job.stored.starts
+    noted_from: int = columns  # the draw by which noting the node's columns would have paid
     if not is_null(starts):
         meet_node(job.stored, bench, summary, number, rows, size)
+        noted_from = size * (starts[columns] // job.codes.rows + 1) // CELLS_PER_DRAW
     lane: int = 0
     bins: int = 0
     for drawn in range(columns):
@@ -113,7 +118,11 @@ def try_columns(job: Exact, number: int, summary: Summary, rows: Int32s) -> None
         cells: Shorts = at(as_shorts(job.codes.cells), column * job.codes.rows)
         is_sparse: bool = not is_null(starts) and starts[column + 1] - starts[column] < size
         held: int = size
-        if is_sparse:
+        if drawn == noted_from:
+            note_columns(job.stored, number, rows, size)
+        if drawn >= noted_from and job.stored.users[column] != number:
+            held = 0
+        elif is_sparse:
             held = hold_stored(job.stored, bench, cells, column, number)
         else:
             hold_all(bench, cells, rows, size)

@@ -41,9 +41,12 @@ class Stored(NamedTuple):
 
     starts: Ints  # of each column in `rows`; NULL if the table is dense
     rows: Int32s
+    row_starts: Ints  # of each row in `columns`
+    columns: Int32s
     zeros: Ints  # the code of 0 in each column
     owners: Int32s  # the node that each row was last seen in
     places: Int32s  # and its place among that node's rows
+    users: Int32s  # the last node that was noted to have a cell in each column
     found: Int32s  # the places of one column's cells
     everything: Ints  # a bin that holds all the node's rows
 
@@ -65,6 +68,13 @@ def meet_node(
         stored.everything[word] = 0
     for i in range(summary.terms * size):
         stored.everything[bench.terms.offsets[i]] += bench.terms.amounts[i]
+
+
+@kernel
+def note_columns(stored: Stored, node: int, rows: Int32s, size: int) -> None:
+    for i in range(size):
+        for k in range(stored.row_starts[rows[i]], stored.row_starts[rows[i] + 1]):
+            stored.users[stored.columns[k]] = node
 
 
 @inline

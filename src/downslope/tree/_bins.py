@@ -1,9 +1,9 @@
 """Columns as the numbers of their bins, and the thresholds that lie between bins."""
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from downslope._data.sample import Sample
 from downslope._data.schema import MOST_LEVELS
@@ -37,7 +37,12 @@ class Bins:
         self.zeros = np.zeros(columns, np.int64)  # the code of 0
         # The threshold after each code. Those of more bins would take more memory than the codes.
         self.edges = np.full((columns, MOST_CODES * (most < MOST_CODES)), np.inf)
-        self._threads = threads_for(columns * rows * FLOPS_PER_CELL) if rows > THREADED_ROWS else 1
+        self._by_column: Any = None
+        if sample.rows.is_sparse:
+            self._by_column = sparse.csc_array(sample.pick(sample.rows.data))
+        cells = sample.rows.cells if sample.rows.is_sparse else columns * rows
+        is_long = cells > THREADED_ROWS * columns
+        self._threads = threads_for(cells * FLOPS_PER_CELL) if is_long else 1
         in_threads(self._encode, range(columns), self._threads)
 
     @property
@@ -45,14 +50,25 @@ class Bins:
         columns, rows = self.cells.shape
         return Codes(self.cells, self.cells.itemsize, rows, columns, self.categorical)
 
-    @cached_property
-    def stored(self) -> tuple[Any, Any]:
-        """Where each column starts among the rows of a sparse table's cells, and those rows."""
-        if not self._sample.rows.is_sparse:
-            return None, None
-        by_row: Any = self._sample.pick(self._sample.rows.data)
-        by_column = by_row.tocsc()
-        return by_column.indptr.astype(np.int64), by_column.indices.astype(np.int32)
+    def stored(self) -> tuple[Any, ...]:
+        """A sparse table's cells: the starts and indices by column, and then by row."""
+        if self._by_column is None:
+            return (None,) * 4
+        both = self._by_column, self._sample.pick(self._sample.rows.data)
+        return tuple(
+            part for m in both for part in (m.indptr.astype(np.int64), m.indices.astype(np.int32))
+        )
+
+    def _few_cells(self, j: int) -> tuple[Array, Array] | None:
+        """The rows and values of a sparse column, if each can have a bin. A last 0 is the rest."""
+        if (table := self._by_column) is None:
+            return None
+        first, last = table.indptr[j : j + 2].tolist()
+        if last - first >= min(self._most, self._sample.size):
+            return None
+        values = np.zeros(last - first + 1)
+        values[:-1] = table.data[first:last]
+        return table.indices[first:last], values
 
     def _extents(self, values: Array) -> Array:
         """Each bin's least and greatest value."""
@@ -65,21 +81,30 @@ class Bins:
 
     def _encode(self, j: int) -> None:
         sample, extra = self._sample, self._extra
+        if extra is None and (few := self._few_cells(j)):
+            codes = np.empty(len(few[1]), self.cells.dtype)
+            self._encode_values(j, codes, few[1], len(codes))
+            self.cells[j] = codes[-1]
+            self.cells[j, few[0]] = codes[:-1]
+            return
         whole = sample.rows.column(j)
         values = sample.pick(whole)
-        if self.categorical[j]:
-            between = np.arange(MOST_LEVELS - 1) + 0.5
-        else:
-            between = _midpoints(self._extents(values).ravel()[1:-1])
         if extra is not None:
             others = extra.pick(whole if extra.rows is sample.rows else extra.rows.column(j))
             values = np.concatenate([values, others])
+        self._encode_values(j, self.cells[j], values, sample.size)
+
+    def _encode_values(self, j: int, codes: Array, values: Array, shaping: int) -> None:
+        """The first `shaping` values choose the bins."""
+        if self.categorical[j]:
+            between = np.arange(MOST_LEVELS - 1) + 0.5
+        else:
+            between = _midpoints(self._extents(values[:shaping]).ravel()[1:-1])
         edges = np.full(1 << len(between).bit_length(), np.inf)
         edges[: len(between)] = between
-        codes, scratch = self.cells[j], np.empty(BATCH, np.int64)
-        found = values, len(values), edges, len(edges), scratch
+        found = values, len(values), edges, len(edges), np.empty(BATCH, np.int64)
         run(encode_column, "float64", codes, codes.itemsize, *found, 1)
-        self.counts[j] = int(codes[: sample.size].max()) + 1
+        self.counts[j] = int(codes[:shaping].max()) + 1
         self.zeros[j] = between.searchsorted(0.0) + 1
         if self.edges.size:
             self.edges[j, 1 : len(between) + 1] = between
@@ -94,8 +119,9 @@ class Bins:
         ends = np.column_stack([2 * lows - 1, 2 * highs - 2])  # among the flattened extents
 
         def place(some: Array) -> None:
-            extents = self._extents(self._sample.pick(self._sample.rows.column(columns[some[0]])))
-            found[some] = _midpoints(extents.take(ends[some]))
+            j, sample = columns[some[0]], self._sample
+            values = few[1] if (few := self._few_cells(j)) else sample.pick(sample.rows.column(j))
+            found[some] = _midpoints(self._extents(values).take(ends[some]))
 
         if len(cuts):
             starts = np.flatnonzero(np.diff(columns[cuts])) + 1

@@ -66,7 +66,7 @@ class Grower:
 
     def __init__(self, bins: Bins, targets: Targets, size: Size, limits: Limits) -> None:
         self._bins, self._targets, self._size = bins, targets, size
-        self._limits = limits
+        self._limits, self._stored = limits, bins.stored()
         self._own = threading.local()
         self._is_abandoned = False
 
@@ -109,7 +109,15 @@ class Grower:
         values = np.zeros((len(tree.nodes), targets.width))
         owners, places, found = np.zeros((3, rows), np.int32)
         everything = np.zeros(words * LANES, np.int64)
-        stored = Stored(*self._bins.stored, self._bins.zeros, owners, places, found, everything)
+        stored = Stored(
+            *self._stored,
+            self._bins.zeros,
+            owners,
+            places,
+            np.zeros(columns, np.int32),
+            found,
+            everything,
+        )
         return Exact(
             tree, values, self._bins.codes, seating, targets, self._limits, bench, stored, 0
         )
@@ -124,7 +132,7 @@ class Grower:
         job.seating.order[: len(rows)] = rows
         job.seating.runs[0] = 0, len(rows)
         job.tree.sizes[:] = 0
-        job.stored.owners[:] = -1
+        job.stored.owners[:] = job.stored.users[:] = -1
         limits = self._limits
         limits = limits._replace(
             min_weight=limits.min_weight * total, min_gain=limits.min_gain * total

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 SWEPT_ROWS = 12
 BLOCK_BYTES = 2**21  # of the rows that walk together, which stay in cache from tree to tree
 CALL_VISITS = 2**24  # of a row to a tree; Ctrl-C waits for a call to end
-FLOPS_PER_VISIT = 500
+FLOPS_PER_STEP = 150  # from a node to its child
 CELLS_PER_VISIT = 25  # that can be spelt out in the time that searching a sparse row would add
 
 
@@ -43,6 +43,8 @@ class Walker:
         self._nodes.view(np.int64)[:, 1] = links
         self._levels = trees.levels if trees.levels.any() else None
         self._all = Span(0, len(trees))
+        depth = trees.counts.sum(dtype=float) / max(1, trees.counts[trees.roots[:-1]].sum())
+        self._visit_flops = FLOPS_PER_STEP * float(depth)
 
     def sums(self, rows: Rows, start: Array, most_threads: int | None) -> Array:
         """`start`, which has an entry for each output, plus what all the trees predict."""
@@ -66,7 +68,7 @@ class Walker:
         trees = self._trees
         width = trees.values.shape[1]
         paths = Paths(trees.roots, self._nodes, self._levels, trees.values, width, outputs)
-        threads = threads_for(rows.size * errand.trees * FLOPS_PER_VISIT)
+        threads = threads_for(rows.size * errand.trees * self._visit_flops)
         threads = min(threads, most_threads or threads)
         sweeps, results, room, block = NO_SWEEPS, None, 0, 1
         if rows.size >= SWEPT_ROWS and errand.sums is not None and not rows.is_sparse:
