@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy import sparse
 
 from downslope import LogisticRegression, Ridge, SGDClassifier, config_context
 
@@ -34,3 +35,24 @@ def test_back_ends_and_thread_counts(
                 predictions = getattr(model, "predict_proba", model.predict)(stored(X))
             outcomes.add(model.coef_.tobytes() + predictions.tobytes())
     assert len(outcomes) == 1
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize(("rows", "columns"), [(3, 2), (9, 8), (2500, 13), (1030, 37)])
+def test_either_layout(backend, force_threads, rows, columns, dtype):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(1, 3, (rows, columns)).astype(dtype), np.arange(rows) % 2
+    force_threads(3)
+    for predict in Ridge().fit(X, y).predict, LogisticRegression().fit(X, y).predict_proba:
+        by_column = np.asfortranarray(X)
+        assert np.array_equal(predict(by_column), predict(X))
+        by_column[-1, -1] = np.nan
+        with pytest.raises(ValueError, match="NaN"):
+            predict(by_column)
+
+
+@pytest.mark.parametrize("rows", [1, 5])
+def test_a_few_rows_of_very_many_columns(backend, rows):
+    X = sparse.random_array((300, 5000), density=0.004, rng=0, format="csr")
+    model = LogisticRegression().fit(X, np.arange(300) % 3)
+    assert np.array_equal(model.predict_proba(X[:rows]), model.predict_proba(X)[:rows])

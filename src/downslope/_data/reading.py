@@ -90,7 +90,7 @@ def _unnamed_sparse_rows(model: Any, X: Any) -> Rows | None:
         or not (X.indptr[-1] == X.indices.size == X.data.size)
     ):
         return None
-    rows = Rows(sparse.csr_array((X.data, X.indices, X.indptr), shape=X.shape))
+    rows = Rows(X if type(X) is sparse.csr_array else sparse.csr_array(X))
     faults = np.zeros(threads_for(FLOPS_PER_CELL * rows.cells), np.int64)
     run(find_faults, "float64", faults, rows.table(), rows.size, rows.cells, len(faults))
     return None if faults.any() else rows

@@ -14,7 +14,7 @@ from downslope_kernels.common.matrix import Span
 from downslope_kernels.common.table import Table
 
 FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
-CHUNK_CELLS = 2**17
+CHUNK_CELLS = 2**18
 FLOPS_PER_CELL = 100  # that a matrix product does while one is copied or checked
 ANY_TABLE = "Use make_pipeline(TableEncoder(), model), or a tree or tabular model."
 

@@ -4,8 +4,9 @@ import functools
 from collections.abc import Callable
 
 import numpy as np
+from scipy import sparse
 
-from downslope._data.rows import Rows
+from downslope._data.rows import Rows, is_plain
 from downslope._memory import (
     PAGE_BYTES,
     Array,
@@ -18,10 +19,12 @@ from downslope._memory import (
 from downslope_kernels.backend import run, threads_for
 from downslope_kernels.common.links import Link, result_width
 from downslope_kernels.common.product import PANEL_LINES
+from downslope_kernels.linear.columns import BAND_ROWS, predict_by_columns
 from downslope_kernels.linear.passes import Linear, Scratch, predict_linear
 
 LINE = lanes("float64")
 PAGE = PAGE_BYTES // 8
+MANY_COLUMNS = 2000  # whose coefs take as long to lay out as a sparse matrix does to make
 CALL_COST = 1e10  # of one kernel call; Ctrl-C waits for it to end
 
 
@@ -98,9 +101,11 @@ def forward_into(
 
 
 def predict(rows: Rows, coefs: Array, intercepts: Array, kind: int, checks: bool = True) -> Array:
-    if rows.is_sparse and len(coefs) > 1 and 0 < 8 * rows.cells < rows.columns:
-        used = np.unique(rows.data.indices)  # laying out all the coefs would be most of the work
-        rows, coefs = Rows(rows.data[:, used]), coefs[:, used]
+    if rows.is_sparse and len(coefs) > 1 and 0 < rows.cells < (rows.columns - MANY_COLUMNS) / 8:
+        # Laying out all the coefs would be most of the work, so each cell gets its own copy.
+        table, own = rows.data, np.arange(rows.cells, dtype=np.int32)
+        coefs = coefs[:, table.indices]
+        rows = Rows(sparse.csr_array((table.data, own, table.indptr), (rows.size, rows.cells)))
     return _results(rows, laid_out(coefs, intercepts), unscaled(rows.columns), kind, checks)
 
 
@@ -118,7 +123,20 @@ def on_scaled_rows(theta: Array, scaling: Array, kind: int) -> Callable[[Rows], 
 
 def _results(rows: Rows, model: Linear, scaling: Array, kind: int, checks: bool) -> Array:
     out = empty_result(rows.size, result_width(kind, model.outputs))
-    for where, chunk in rows.chunks():
-        if not forward_into(out[where], model, chunk, scaling, None, kind) and checks:
-            rows.refuse("X", "The prediction is not finite. Check the units of X, and coef_.")
+    if model.outputs == 1 and not rows.is_plain and is_plain(rows.data.T):
+        finite = _forward_by_columns(out, model, rows, kind)
+    else:
+        finite = True
+        for where, chunk in rows.chunks():
+            finite &= forward_into(out[where], model, chunk, scaling, None, kind)
+    if checks and not finite:
+        rows.refuse("X", "The prediction is not finite. Check the units of X, and coef_.")
     return out
+
+
+def _forward_by_columns(out: Array, model: Linear, rows: Rows, kind: int) -> bool:
+    threads = threads_for(rows.size * row_cost(rows, 1) / 2)
+    room = LINE * (1 + min(BAND_ROWS, round_up(rows.size, LINE))) + PAGE * (threads > 1)
+    given = Rows(rows.data.T).table(), rows.columns, Link(kind, out.shape[1], None)
+    scratch = aligned_zeros(threads * room, "float64")
+    return bool(run(predict_by_columns, "float64", out, model, *given, scratch, room, threads))
