@@ -5,6 +5,7 @@ from scipy import sparse
 from scipy.special import expit, log_expit, softmax
 from sklearn import linear_model
 from sklearn.datasets import load_diabetes, make_regression
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import log_loss
 
 from downslope import BayesianLogisticRegression, BayesianRidge
@@ -125,3 +126,12 @@ def test_nothing_but_zeros():
     assert BayesianRidge(fit_intercept=False).fit(X, np.zeros(90)).predict(X, True)[1].max() < 0.01
     model = BayesianLogisticRegression(fit_intercept=False).fit(0 * X, np.arange(90) % 3)
     assert_allclose(model.predict_proba(X), 1 / 3)
+
+
+def test_a_problem_beyond_float64_is_given_up_soon():
+    rng = np.random.default_rng(1)
+    tables = rng.normal(size=(6, 24, 3)) * 10.0 ** rng.integers(-30, 30, (6, 24, 3))
+    y, weights = np.arange(24) % 3, 10.0 ** rng.integers(-12, 13, 24)
+    with pytest.warns(ConvergenceWarning, match="wild weights"):  # rounding decides which fail
+        models = [BayesianLogisticRegression().fit(X, y, weights) for X in tables]
+    assert max(model.n_iter_ for model in models) < 100

@@ -27,6 +27,7 @@ from downslope_kernels.common.losses import Loss
 PRIOR_SHAPE, PRIOR_RATE = 0.05, 0.001
 PROBIT = math.sqrt(math.pi / 8)  # gives the normal integral the slope of a sigmoid
 NEWTON_TOL, NEWTON_STEPS, COPIES = 1e-9, 500, 6
+MOST_FAILURES = 3  # of Newton's method; then rounding is the cause, and no other prior will help
 
 
 class Fit(NamedTuple):
@@ -98,13 +99,16 @@ class BayesianLogisticRegression(LinearClassifier, Posterior):
         """The scaled coefficients' precisions are `shape` times a prior, which may be `fixed`."""
         shape, rows = np.append(shape, 0.0), design.sample.given_weight
         better, theta = fixed or 1.0, np.zeros((len(loss.outputs), len(shape)))
+        failures = 0
         for iterations in range(1, self.max_iter + 1):  # noqa: B007
             prior, precisions = better, better * shape
             penalty = Penalty(np.zeros(len(shape)), precisions / rows)
             theta, _, _, reason = minimise(design, loss, penalty, theta, NEWTON_TOL, NEWTON_STEPS)
             root = _root_at(design, theta, loss.kind, precisions)
             better = fixed or _better_prior(prior, theta, root, shape)
-            if is_settled := abs(math.log(better / prior)) < self.tol and reason != MAX_ITER:
+            is_settled = abs(math.log(better / prior)) < self.tol and reason != MAX_ITER
+            failures += reason == MAX_ITER
+            if is_settled or failures == MOST_FAILURES:
                 break
         evidence = -rows * (design.slopes(loss)(theta)[0] + penalty.value(theta))
         evidence += np.log(root.reshape(theta.size, -1).diagonal()).sum()

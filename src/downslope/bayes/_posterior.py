@@ -32,6 +32,7 @@ class Posterior(LinearModel):
     neither a column's offset nor its unit costs any digits.
     """
 
+    max_iter: int
     _root: Array
     _scaler: Scaler
     _prior_spreads: Array  # of the raw coefficients
@@ -39,9 +40,10 @@ class Posterior(LinearModel):
     def _record(self, updates: int, is_settled: bool) -> None:
         self.n_iter_, self.stop_reason_ = updates, SOLVED if is_settled else MAX_ITER
         if not is_settled:
-            message = (
-                f"The fit had not settled after {updates} updates of its prior. Raise max_iter."
+            advice = (
+                "Raise max_iter" if updates == self.max_iter else "Look for wild weights or cells"
             )
+            message = f"The fit had not settled after {updates} updates of its prior. {advice}."
             warnings.warn(message, ConvergenceWarning, stacklevel=4)
 
     def _raw_root(self) -> Array:
