@@ -136,7 +136,7 @@ def test_sparse_gives_the_dense_answer(penalty, batch, tolerance):
     y = X[:, 1:] @ rng.normal(size=199) + (X[:, 0] - 1.7e9) / 1e3 + 0.1 * rng.normal(size=4000)
     model = SGDRegressor(penalty=penalty, alpha=0.01, batch_size=batch, random_state=0)
     finished = [model.fit(form, y).coef_ for form in (sparse.csr_array(X), X)]
-    assert_allclose(*finished, atol=2e-6)
+    assert_allclose(*finished, atol=2e-5)  # a gradient of 1e-6, in these units
     model.set_params(tol=None)  # descent alone
     assert_allclose(model.fit(sparse.csr_array(X), y).coef_, model.fit(X, y).coef_, atol=tolerance)
 

@@ -3,10 +3,12 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 from sklearn.datasets import load_diabetes, load_digits
 from sklearn.linear_model import Ridge
 from sklearn.metrics import log_loss, mean_squared_error, root_mean_squared_error
 from sklearn.model_selection import KFold, cross_val_score, train_test_split
+from sklearn.naive_bayes import MultinomialNB
 
 from downslope import MLPClassifier, MLPRegressor
 
@@ -28,6 +30,17 @@ def test_digits():
 def test_diabetes_is_small_and_noisy():
     problem = *load_diabetes(return_X_y=True, scaled=False), "neg_root_mean_squared_error"
     assert cross_validated(MLPRegressor, *problem) / cross_validated(Ridge, *problem) <= 1.08
+
+
+def test_rare_words_are_not_learnt_by_heart():
+    """These texts follow naive Bayes's own model. Scaled by their spreads, they score 0.2 less."""
+    rng = np.random.default_rng(0)
+    topics = np.exp(0.5 * rng.normal(size=(3, 4000))) / np.arange(1, 4001)
+    y = rng.integers(3, size=3000)
+    X = sparse.csr_array(rng.multinomial(30, (topics / topics.sum(1, keepdims=True))[y]))
+    ours, best = MLPClassifier(random_state=0), MultinomialNB()
+    scores = [model.fit(X[:1000], y[:1000]).score(X[1000:], y[1000:]) for model in (ours, best)]
+    assert scores[0] > scores[1] - 0.03
 
 
 def test_letter(data_folder):

@@ -1,8 +1,11 @@
+import copy
+
 import numpy as np
 import pytest
 from scipy import sparse
 
 from downslope import MLPClassifier, MLPRegressor, config_context
+from downslope._data.rows import Rows
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -43,3 +46,27 @@ def test_a_row_is_predicted_alike_alone_in_company_and_sparse(backend, classes):
     together = model.predict_proba(X)
     assert np.array_equal(together, np.vstack([model.predict_proba(row[None]) for row in X]))
     assert np.array_equal(together, model.predict_proba(sparse.csr_array(X)))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize(
+    ("columns", "options"),
+    [
+        (300, {"activation": "tanh", "dropout": 0.1}),
+        (1700, {"hidden_layer_sizes": (21,), "batch_size": 7}),
+        (1700, {"hidden_layer_sizes": (330, 9)}),
+    ],
+)
+def test_skipping_zeros_changes_no_bit(backend, force_threads, columns, options, dtype):
+    rng = np.random.default_rng(0)
+    X, y = np.zeros((500, columns)), rng.integers(3, size=500)
+    X[np.arange(1, 500)[:, None], (columns ** rng.random((499, 9))).astype(int)] = 2.0
+    X[:, 0] = 1e6 + rng.integers(9, size=500)
+    model = MLPClassifier(max_iter=2, random_state=0, dtype=dtype, warm_start=True, **options)
+    model.fit(X, y)  # so that both forms start from the same statistics
+    expected = copy.deepcopy(model).fit(X, y).predict_proba(X)
+    for threads in 1, 2, 5:
+        force_threads(threads)
+        trained = copy.deepcopy(model).fit(sparse.csr_array(X), y)
+        assert trained._model.table(Rows(sparse.csr_array(X))).centred is not None
+        assert np.array_equal(trained.predict_proba(sparse.csr_array(X)), expected)

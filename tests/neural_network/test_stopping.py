@@ -82,3 +82,13 @@ def test_the_holdout_leaves_every_class_a_row_to_learn_from():
     rows = np.eye(31)[labels]
     model = MLPClassifier(early_stopping=True, validation_fraction=0.5, random_state=0)
     assert model.fit(rows, labels).score(rows, labels) == 1
+
+
+def test_a_small_fit_ends_early_only_if_it_overfits():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-9, 9, (300, 5))
+    noisy = MLPRegressor(random_state=0).fit(x, x[:, 0] + 5 * rng.normal(size=300))
+    assert noisy.stop_reason_ == "validation_plateau"
+    assert noisy.n_iter_ < 200
+    clean = MLPRegressor(random_state=0).fit(x[:, :1], np.sin(x[:, 0]))
+    assert clean.n_iter_ > 400

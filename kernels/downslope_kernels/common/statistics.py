@@ -14,6 +14,7 @@ from downslope_kernels.dialect import (
     LANES,
     Doubles,
     Line,
+    Wide,
     at,
     entry,
     fma,
@@ -27,12 +28,14 @@ from downslope_kernels.dialect import (
     where_less,
 )
 
-# The rows of a slab's sums: of w z, of w z^2, the largest |w z|, and of w over the stored cells.
+# The rows of a slab's sums: of w z, of w z^2, the largest |w z|, and of w over the stored cells
+# and over those that are not zero.
 SUM = 0
 SQUARES = 1
 REACH = 2
 STORED = 3
-SUMS = 4
+FILLED = 4
+SUMS = 5
 
 
 @inline
@@ -47,8 +50,11 @@ def add_dense(sums: Doubles, table: Table, weights: Doubles, first: int, last: i
         plain: Line = load(sums, SUM * step + j)
         squares: Line = load(sums, SQUARES * step + j)
         reach: Line = load(sums, REACH * step + j)
+        filled: Line = load(sums, FILLED * step + j)
         for row in range(first, last):
-            z: Line = narrow(standard_cells(table, dense_cells(table, row, j), j))
+            cells: Wide = dense_cells(table, row, j)
+            filled += where_less(0.0, magnitude(narrow(cells)), weight_of(weights, row), 0.0)
+            z: Line = narrow(standard_cells(table, cells, j))
             wz: Line = z * weight_of(weights, row)
             plain += wz
             squares = fma(wz, z, squares)
@@ -56,6 +62,7 @@ def add_dense(sums: Doubles, table: Table, weights: Doubles, first: int, last: i
         store(sums, SUM * step + j, plain)
         store(sums, SQUARES * step + j, squares)
         store(sums, REACH * step + j, reach)
+        store(sums, FILLED * step + j, filled)
 
 
 @inline
@@ -75,6 +82,8 @@ def add_sparse(sums: Doubles, table: Table, weights: Doubles, first: int, last: 
         for k in range(table.starts[row], table.starts[row + 1]):
             z: float = standard_cell(table, cell_at(table, k), table.indices[k])
             add_to_column(at(sums, table.indices[k]), step, z, weight_of(weights, row))
+            if cell_at(table, k) != 0.0:
+                sums[FILLED * step + table.indices[k]] += weight_of(weights, row)
     for j in range(table.columns):
         zeros: float = whole - sums[STORED * step + j]
         add_to_column(at(sums, j), step, standard_cell(table, 0.0, j), zeros)

@@ -41,6 +41,7 @@ class Table(NamedTuple):
     starts: Ints  # NULL if the table is dense
     indices: Int32s
     scaling: Doubles  # (2, columns): a cell is read as (cell - scaling[0]) * scaling[1]
+    centred: Int32s  # the columns whose centre is not 0, and then `columns`; NULL to read all cells
 
 
 @inline

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from downslope_kernels.common.activations import IDENTITY, activation_slope
+from downslope_kernels.common.activations import IDENTITY, activate, activation_slope
 from downslope_kernels.common.lookahead import Upcoming, some_of
 from downslope_kernels.common.matrix import (
     Matrix,
@@ -26,6 +26,7 @@ from downslope_kernels.common.product import (
     simply,
 )
 from downslope_kernels.common.randomness import random_bits
+from downslope_kernels.common.table import gather
 from downslope_kernels.common.updates import Step, paced, update
 from downslope_kernels.dialect import (
     LANES,
@@ -55,6 +56,12 @@ from downslope_kernels.network.layout import (
     level_in,
     outputs_in,
     weights_in,
+)
+from downslope_kernels.network.sparse import (
+    Source,
+    add_sparse_gradient,
+    multiply_sparse,
+    skips_zeros,
 )
 
 FEW = 2  # up to this many rows, dot products beat transposing the other factor
@@ -99,8 +106,16 @@ def dropout_backward(
             store(row_at(slopes, r), j, slope)
 
 
+@inline
+def take_in(net: Network, block: Block, source: Source) -> float:
+    """Fill the block's input, if it needs one. Return 0, or NaN if that is not finite."""
+    if skips_zeros(source):
+        return 0.0
+    return gather(level_in(block, net, 0, VALUES), source.table, source.order, source.first)
+
+
 @kernel
-def forward(net: Network, block: Block, dropout: Dropout) -> Matrix:
+def forward(net: Network, block: Block, source: Source, dropout: Dropout) -> Matrix:
     """Carry the block's input to its raw predictions."""
     below: Matrix = level_in(block, net, 0, VALUES)
     for i in range(1, net.depth):
@@ -110,8 +125,12 @@ def forward(net: Network, block: Block, dropout: Dropout) -> Matrix:
             embed(values, below, weights_in(net.theta, net, i), biases.data)
             below = values
             continue
-        finish: Finish = simply(BIAS | ACTIVATE, field(net, i, ACTIVATION), biases)
-        multiply(values, below, weights_in(net.theta, net, i), finish, block.panel)
+        if i == 1 and skips_zeros(source):
+            multiply_sparse(values, source, weights_in(net.theta, net, i), biases.data, block.panel)
+            activate(values, field(net, i, ACTIVATION))
+        else:
+            finish: Finish = simply(BIAS | ACTIVATE, field(net, i, ACTIVATION), biases)
+            multiply(values, below, weights_in(net.theta, net, i), finish, block.panel)
         if dropout.keep < 1.0:
             dropout_forward(values, net, i, dropout)
         below = values
@@ -186,6 +205,7 @@ def add_gradient(
     gradient: Floats,
     net: Network,
     block: Block,
+    source: Source,
     ones: Floats,
     how: int,
     step: Step,
@@ -213,13 +233,18 @@ def add_gradient(
             right = slopes
         out: Matrix = part_of(weights_in(gradient, net, i), hidden, part, parts)
         theta: Matrix = part_of(weights_in(net.theta, net, i), hidden, part, parts)
-        multiply(out, left, right, Finish(how, IDENTITY, theta, for_weights, upcoming), block.panel)
+        finish: Finish = Finish(how, IDENTITY, theta, for_weights, upcoming)
+        if i == 1 and skips_zeros(source):
+            mine = share(below.columns, TILE_ROWS, part, parts)
+            add_sparse_gradient(out, source, slopes, mine.first, (how & ACCUMULATE) != 0)
+            if how & UPDATE:
+                update(theta, out, for_weights)
+        else:
+            multiply(out, left, right, finish, block.panel)
         upcoming = some_of(upcoming, 0, 0)  # the first layer's work grows with the rows' size
 
         out = part_of(biases_in(gradient, net, i), False, part, parts)
         theta = part_of(biases_in(net.theta, net, i), False, part, parts)
-        finish: Finish = Finish(
-            how if hidden else how | DOTS, IDENTITY, theta, for_biases, upcoming
-        )
+        finish = Finish(how if hidden else how | DOTS, IDENTITY, theta, for_biases, upcoming)
         left = Matrix(at(ones, block.capacity - block.rows), 1, block.rows, 0, 1)
         multiply(out, left, part_of(slopes, False, part, parts), finish, block.panel)

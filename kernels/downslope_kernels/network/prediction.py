@@ -1,12 +1,13 @@
 """Prediction: each block of rows goes through all the layers while it is in cache."""
 
 from downslope_kernels.common.links import Link, apply_link
-from downslope_kernels.common.matrix import Span, share
+from downslope_kernels.common.matrix import Matrix, Span, share
 from downslope_kernels.common.product import PANEL_LINES
-from downslope_kernels.common.table import Table, gather
+from downslope_kernels.common.table import Table
 from downslope_kernels.dialect import LANES, Doubles, Floats, Ints, at, entry, kernel, prange
-from downslope_kernels.network.layout import VALUES, Block, Network, level_in
-from downslope_kernels.network.passes import Dropout, forward
+from downslope_kernels.network.layout import Block, Network
+from downslope_kernels.network.passes import Dropout, forward, take_in
+from downslope_kernels.network.sparse import Source
 
 
 @kernel
@@ -26,9 +27,10 @@ def predict_span(
     for first in range(mine.first, mine.first + mine.size, capacity):
         rows: int = min(capacity, mine.first + mine.size - first)
         block: Block = Block(at(panel, PANEL_LINES * LANES), capacity, 0, rows, panel)
-        probe += gather(level_in(block, net, 0, VALUES), table, order, first)
-        results: Doubles = at(out, first * link.width)
-        probe += apply_link(results, forward(net, block, Dropout(1.0, panel, 0, 0)), link)
+        source: Source = Source(table, order, first)
+        probe += take_in(net, block, source)
+        raw: Matrix = forward(net, block, source, Dropout(1.0, panel, 0, 0))
+        probe += apply_link(at(out, first * link.width), raw, link)
     scratch[0] = probe
 
 

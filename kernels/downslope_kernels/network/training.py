@@ -17,7 +17,7 @@ from downslope_kernels.common.losses import Loss, apply_loss
 from downslope_kernels.common.matrix import Matrix, Span, row_at, rows_of, share, shifted
 from downslope_kernels.common.product import ACCUMULATE, CLAIM, OVERWRITE, PANEL_LINES, UPDATE
 from downslope_kernels.common.schedules import Schedule, rate_at
-from downslope_kernels.common.table import Table, gather, upcoming_rows
+from downslope_kernels.common.table import Table, upcoming_rows
 from downslope_kernels.common.team import NO_PART, Team, clear_board, next_part
 from downslope_kernels.common.updates import (
     NO_UPDATE,
@@ -48,15 +48,21 @@ from downslope_kernels.dialect import (
 )
 from downslope_kernels.network.layout import (
     SLOPES,
-    VALUES,
     Block,
     Network,
     biases_in,
-    level_in,
     outputs_in,
     weights_in,
 )
-from downslope_kernels.network.passes import Dropout, add_gradient, backward, forward, part_of
+from downslope_kernels.network.passes import (
+    Dropout,
+    add_gradient,
+    backward,
+    forward,
+    part_of,
+    take_in,
+)
+from downslope_kernels.network.sparse import Source
 
 MERGE_LINES = 32  # added up, and then updated while they are in the L1 cache
 
@@ -102,16 +108,21 @@ def block_of(work: Work, first: int, rows: int, part: int) -> Block:
     return Block(space, work.capacity, first, rows, at(work.panels, part * PANEL_LINES * LANES))
 
 
+@inline
+def source_at(job: Job, position: int) -> Source:
+    return Source(job.table, job.examples.order, position)
+
+
 @kernel
 def propagate(job: Job, block: Block, position: int, batch: int, tally: Doubles) -> None:
     """Find the block's losses, and its slopes at every level."""
-    gather(level_in(block, job.net, 0, VALUES), job.table, job.examples.order, position)
+    take_in(job.net, block, source_at(job, position))
     targets: Matrix = rows_of(outputs_in(block, job.net, SLOPES), 0, job.examples.width)
     weights: Floats = row_at(targets, targets.rows)
     gather_targets(targets, weights, job.examples, position)
     d: Dropout = job.dropout
     dropout: Dropout = Dropout(d.keep, d.masks, d.seed, d.seen + position)
-    raw: Matrix = forward(job.net, block, dropout)
+    raw: Matrix = forward(job.net, block, source_at(job, position), dropout)
     losses: Doubles = as_doubles(
         block.panel
     )  # whole Lines of the tally would overlap a neighbour's
@@ -152,8 +163,19 @@ def split_rows(job: Job, now: Round, step: Step, part: int, parts: int) -> None:
             gradient: Floats = at(work.gradients, run * work.span)
             how: int = now.how & ACCUMULATE if run == 0 else OVERWRITE
             upcoming: Upcoming = coming_after(job, now, rows)
+            source: Source = source_at(job, now.first + rows.first)
             add_gradient(
-                gradient, job.net, block, work.ones, how | CLAIM, step, work.paces, upcoming, 0, 1
+                gradient,
+                job.net,
+                block,
+                source,
+                work.ones,
+                how | CLAIM,
+                step,
+                work.paces,
+                upcoming,
+                0,
+                1,
             )
 
 
@@ -206,8 +228,9 @@ def split_parameters(job: Job, now: Round, step: Step, part: int, parts: int) ->
         block: Block = block_of(work, rows.first, rows.size, part)
         due: Span = share(upcoming.rows, 1, shard, shards)
         soon: Upcoming = some_of(upcoming, due.first, due.size)
+        source: Source = source_at(job, now.first + rows.first)
         add_gradient(
-            work.gradients, net, block, work.ones, how, step, work.paces, soon, part, parts
+            work.gradients, net, block, source, work.ones, how, step, work.paces, soon, part, parts
         )
 
 

@@ -14,7 +14,7 @@ from downslope_kernels.common.matrix import Span
 from downslope_kernels.common.table import Table
 
 FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
-CHUNK_CELLS = 2**18
+CHUNK_CELLS = 2**17
 FLOPS_PER_CELL = 100  # that a matrix product does while one is copied or checked
 ANY_TABLE = "Use make_pipeline(TableEncoder(), model), or a tree or tabular model."
 
@@ -42,10 +42,10 @@ class Rows:
     def cells(self) -> int:
         return int(self._cells.size)
 
-    def table(self, scaling: Array | None = None) -> Table:
+    def table(self, scaling: Array | None = None, centred: Array | None = None) -> Table:
         """The kernels' view of plain rows."""
-        cells = self._cells
-        return Table(cells, cells.itemsize, self.columns, self._starts, self._indices, scaling)
+        cells, places = self._cells, (self._starts, self._indices)
+        return Table(cells, cells.itemsize, self.columns, *places, scaling, centred)
 
     def plain(self) -> Rows:
         """These rows, copied only if kernels cannot read them as they are."""

@@ -9,7 +9,7 @@ from downslope._data.rows import FLOPS_PER_CELL, Rows
 from downslope._fields import Fields
 from downslope._memory import Array, lanes, require_memory, round_up
 from downslope_kernels.backend import run, threads_for
-from downslope_kernels.common.statistics import REACH, SQUARES, SUM, SUMS, column_sums
+from downslope_kernels.common.statistics import FILLED, REACH, SQUARES, SUM, SUMS, column_sums
 
 SLAB_CELLS = 2**17  # summed by one thread, so the order of the sums depends on the shape alone
 ROUNDING_NOISE = 4 * np.finfo(np.float64).eps
@@ -22,24 +22,32 @@ class Moments:
     weight: float
     mean: Array
     spread: Array  # the standard deviation; exactly 0 for a constant column
+    density: Array | None = None  # the share of the weight on cells that are not 0, if it is known
 
     def merged(self, other: Moments) -> Moments:
         weight = self.weight + other.weight
         old, new = self.weight / weight, other.weight / weight
         gap = other.mean - self.mean
         within = np.hypot(old**0.5 * self.spread, new**0.5 * other.spread)
-        return _moments(weight, self.mean + new * gap, np.hypot(within, (old * new) ** 0.5 * gap))
+        spread, density = np.hypot(within, (old * new) ** 0.5 * gap), None
+        if self.density is not None and other.density is not None:
+            density = self.density + new * (other.density - self.density)
+        return _moments(weight, self.mean + new * gap, spread, density)
 
     def saved(self, name: str) -> dict[str, Any]:
-        return {name: np.array([self.mean, self.spread]), f"{name}.weight": float(self.weight)}
+        both = np.array([self.mean, self.spread])
+        return {name: both, f"{name}.weight": float(self.weight), f"{name}.density": self.density}
 
     @classmethod
     def restored(cls, fields: Fields, name: str, columns: int) -> Self:
-        return cls(fields.take(f"{name}.weight", float), *fields.array(name, 2, columns))
+        mean, spread = fields.array(name, 2, columns)
+        density = fields.array(f"{name}.density", columns) if f"{name}.density" in fields else None
+        return cls(fields.take(f"{name}.weight", float), mean, spread, density)
 
 
-def _moments(weight: float, mean: Array, spread: Array) -> Moments:
-    return Moments(weight, mean, np.where(spread > ROUNDING_NOISE * np.abs(mean), spread, 0.0))
+def _moments(weight: float, mean: Array, spread: Array, density: Array | None) -> Moments:
+    spread = np.where(spread > ROUNDING_NOISE * np.abs(mean), spread, 0.0)
+    return Moments(weight, mean, spread, density)
 
 
 def moments_of(rows: Rows, weights: Array | None, name: str, weight_unit: float = 1.0) -> Moments:
@@ -48,20 +56,21 @@ def moments_of(rows: Rows, weights: Array | None, name: str, weight_unit: float 
     # Sums are taken about the heaviest row, so that an offset cancels before anything is squared.
     pivot = rows.row(0 if weights is None else int(weights.argmax()))
     scaling = np.array([pivot, np.ones(rows.columns)])
-    sums, squares, reach = _column_sums(rows, scaling, weights)
+    sums, squares, reach, filled = _column_sums(rows, scaling, weights)
     exponents = np.frexp(reach)[1]
     if np.abs(exponents).max() > SAFE_EXPONENT:
         scaling[1] = np.ldexp(1.0, -exponents.clip(-1000, 1000))
-        sums, squares, _ = _column_sums(rows, scaling, weights)
+        sums, squares, *_ = _column_sums(rows, scaling, weights)
     if not np.isfinite(squares).all():
         rows.refuse(name, f"{name} has values too far apart for float64. Rescale it.")
     weight = rows.size if weights is None else float(weights.sum())
     shift = sums / weight
     spread = np.sqrt(np.maximum(squares / weight - shift * shift, 0.0))
-    return _moments(weight * weight_unit, pivot + shift / scaling[1], spread / scaling[1])
+    mean = pivot + shift / scaling[1]
+    return _moments(weight * weight_unit, mean, spread / scaling[1], filled / weight)
 
 
-def _column_sums(rows: Rows, scaling: Array, weights: Array | None) -> tuple[Array, Array, Array]:
+def _column_sums(rows: Rows, scaling: Array, weights: Array | None) -> tuple[Array, ...]:
     slab = max(256, SLAB_CELLS // rows.columns)
     if rows.is_sparse:  # each slab also costs a visit to every column
         slab = round_up(max(SLAB_CELLS, 16 * rows.columns) * rows.size // (rows.cells + 1) + 1, 256)
@@ -72,9 +81,10 @@ def _column_sums(rows: Rows, scaling: Array, weights: Array | None) -> tuple[Arr
         run(column_sums, "float64", out, chunk.table(scaling), some, chunk.size, slab, threads)
     slabs = slabs[:, :, : rows.columns]
     if len(slabs) == 1:
-        return slabs[0, SUM], slabs[0, SQUARES], slabs[0, REACH]
+        return slabs[0, SUM], slabs[0, SQUARES], slabs[0, REACH], slabs[0, FILLED]
     with np.errstate(invalid="ignore", over="ignore"):
-        return slabs[:, SUM].sum(0), slabs[:, SQUARES].sum(0), slabs[:, REACH].max(0)
+        sums, squares, filled = (slabs[:, which].sum(0) for which in (SUM, SQUARES, FILLED))
+        return sums, squares, slabs[:, REACH].max(0), filled
 
 
 @dataclass(frozen=True)

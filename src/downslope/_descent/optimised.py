@@ -9,7 +9,7 @@ from sklearn.utils._param_validation import Interval, Options, StrOptions
 
 from downslope._base import AUTO, BELOW_ONE, FRACTION, NOT_NEGATIVE, POSITIVE
 from downslope._data.sample import Sample
-from downslope._data.scaling import Scaler
+from downslope._data.scaling import Moments, Scaler
 from downslope._descent.estimator import DescentEstimator
 from downslope._descent.loop import descend
 from downslope._descent.plan import Progress, Recipe
@@ -22,6 +22,7 @@ from downslope_kernels.common.updates import Optimiser
 # docs/networks.md gives the reasons.
 BATCH, EPOCHS, STEPS = 128, 30, 2000
 UNPLANNED_EPOCHS = 200
+PATIENCE = 1 / 12  # of a budget that few rows have made long
 RATES = {("adam", True): 0.01, ("adam", False): 0.002, ("sgd", True): 0.05, ("sgd", False): 0.01}
 WARM_UP, WEIGHT_DECAY = 0.05, 0.1
 
@@ -88,6 +89,9 @@ class Optimised(DescentEstimator):
         plan = replace(
             plan, warm_up=warm_up if self.warmup_steps == "auto" else int(self.warmup_steps)
         )
+        if plan.cools_down and plan.stops_early and self.max_iter == "auto":
+            patience = max(EPOCHS, int(PATIENCE * plan.epochs))
+            plan = replace(plan, patience=patience, is_lenient=True)
         return trainer, descend(trainer, plan, progress)
 
     def _trainer(self, objective: Objective, samples: Any, batch: int, optimiser: Optimiser) -> Any:
@@ -127,12 +131,15 @@ class Optimised(DescentEstimator):
         inputs, outputs = Scaler.identity(columns), Scaler.identity(targets)
         of_columns, of_targets = self._moments
         if self.standardize:
-            inputs = Scaler.of(of_columns.mean, of_columns.spread)
+            inputs = self._standardiser(of_columns)
         if self.standardize and of_targets is not None:
             outputs = Scaler.of(of_targets.mean, of_targets.spread)
             if self._is_exponential():
                 outputs = Scaler.of(0 * of_targets.mean, of_targets.mean)
         return inputs, outputs
+
+    def _standardiser(self, columns: Moments) -> Scaler:
+        return Scaler.of(columns.mean, columns.spread)
 
     def _is_exponential(self) -> bool:
         return False

@@ -24,6 +24,7 @@ class Vigil:
     epochs: int
     tol: float
     patience: float  # epochs without improvement that are borne
+    is_lenient: bool = False  # whether only the epochs that overfit count towards that
     stops_early: bool  # whether validation decides when to stop and which epoch to keep
     verbose: bool
     scorer: Callable[[], float] | None

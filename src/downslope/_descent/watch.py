@@ -15,6 +15,8 @@ VALIDATION_PLATEAU = "validation_plateau"
 CALLBACK = "callback"
 SOLVED = "solved"
 
+OVERFIT = 1.2  # the validation loss over the training loss
+
 
 @contextlib.contextmanager
 def progress_bar(
@@ -82,7 +84,10 @@ class Watch:
                 self.best, self._best_value = epoch, value
                 self._best_theta = self._learner.theta.copy()
         progress = self.progress
-        progress.stale = 0 if value < progress.lowest - plan.tol else progress.stale + 1
+        is_excused = plan.is_lenient and (validation_loss or 0.0) < OVERFIT * loss
+        progress.stale = (
+            0 if value < progress.lowest - plan.tol else progress.stale + 1 - is_excused
+        )
         progress.lowest = min(progress.lowest, value)
         self._show(loss, validation_loss)
         if plan.callback is not None and plan.callback(epoch):

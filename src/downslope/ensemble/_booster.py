@@ -239,10 +239,11 @@ class Booster:
 def _columns_to_try(recipe: Recipe, rows: Rows) -> Array:
     """Most words are too rare to fill a leaf. Leaving them out changes no tree, unless columns are
     drawn at random."""
+    require_memory(16 * rows.columns, f"A model of {rows.columns:,} columns")
     if not rows.is_sparse or recipe.max_features < rows.columns:
         return np.arange(rows.columns)
     stored = np.bincount(rows.data.indices, minlength=rows.columns)
-    return np.flatnonzero(stored >= min(recipe.size.min_leaf, stored.max()))
+    return np.flatnonzero(stored >= min(recipe.size.min_leaf, int(stored.max())))
 
 
 def _narrowed(

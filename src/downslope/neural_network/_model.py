@@ -1,5 +1,6 @@
 """A network between its two scalers: the function from raw rows to raw targets."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,11 @@ from downslope_kernels.backend import FLOPS_PER_SECOND, run, threads_for
 from downslope_kernels.common import links
 from downslope_kernels.common.links import Link, result_width
 from downslope_kernels.common.product import PANEL_LINES
+from downslope_kernels.common.table import Table
 from downslope_kernels.network import layout
 from downslope_kernels.network.prediction import predict, predict_each
+
+TERM_COST = 5  # columns of a dense row, for each cell that is visited singly
 
 
 class Model:
@@ -83,6 +87,18 @@ class Model:
         widths = self.network.shape.widths
         return Scaler.identity(widths[0]), Scaler.identity(widths[-1])
 
+    def table(self, rows: Rows) -> Table:
+        """The kernels' view of plain rows. It has them skip zeros, if enough stay zero."""
+        shape, centred = self.network.shape, None
+        if rows.is_sparse and shape.depth > 1 and shape.widths[1] <= PANEL_LINES:
+            terms = len(self._centred) + rows.cells / rows.size
+            centred = self._centred if TERM_COST * terms < rows.columns else None
+        return rows.table(self.inputs.scaling, centred)
+
+    @cached_property
+    def _centred(self) -> Array:
+        return np.flatnonzero(np.append(self.inputs.centre, 1.0)).astype(np.int32)
+
     def predict_briefly(self, X: Array, kind: int) -> Array | None:
         """The short way, for one call on a C-ordered float array. None if it needs more care."""
         rows, columns = X.shape
@@ -91,7 +107,15 @@ class Model:
         threads = threads_for(rows * self._row_flops) if rows > 1 else 1
         link, scratch = self._links[kind], self._take_scratch(threads)
         out = np.empty((rows, link.width))
-        table = X, X.itemsize, columns, None, None, self.inputs.scaling  # a Table is slow to make
+        table = (
+            X,
+            X.itemsize,
+            columns,
+            None,
+            None,
+            self.inputs.scaling,
+            None,
+        )  # quicker than a Table
         net, precision = self.network.for_kernels, self.network.shape.precision
         finite = run(
             predict,
@@ -132,7 +156,7 @@ class Model:
         fixed = (
             out,
             self.network.for_kernels,
-            rows.table(self.inputs.scaling),
+            self.table(rows),
             picked,
             self._links[kind],
         )
@@ -155,7 +179,7 @@ class Model:
         out = self._empty(len(thetas) * rows.size, kind).reshape(len(thetas), rows.size, -1)
         threads = min(len(thetas), threads_for(len(thetas) * rows.size * self._row_flops))
         members = self.network.for_kernels._replace(theta=padded), shape.span, len(thetas)
-        given = rows.table(self.inputs.scaling), None, rows.size, link
+        given = self.table(rows), None, rows.size, link
         scratch = aligned_zeros(threads * self._room, shape.precision), self._room, self._capacity
         run(predict_each, shape.precision, out, *members, *given, *scratch, threads)
         return out

@@ -55,7 +55,7 @@ class Passes:
     def __init__(self, model: Model, objective: Objective, sample: Sample, batch: int) -> None:
         shape = model.network.shape
         self._network, self._loss, self._weight = model.network, objective.loss, sample.weight
-        self._table = sample.rows.table(model.inputs.scaling)
+        self._table = model.table(sample.rows)
         self._examples = objective.examples(sample, shape.precision)
         precision, line = shape.precision, lanes(shape.precision)
         shards = 1
@@ -81,12 +81,13 @@ class Passes:
     def _work_for(self, threads: int) -> Work:
         shape, shards = self._network.shape, self._shards
         apart = 1 < shards >= threads and (threads > 1 or shape.size <= FEW_PARAMETERS)
+        apart |= shards > 1 and self._table.centred is not None  # it could not add them in order
         if apart not in self._works:
             precision, line, most = shape.precision, lanes(shape.precision), self._pacer.most
             rows = -(-self._round_rows // shards) if apart else self._round_rows
             capacity = skewed(rows, precision)
             room = capacity * shape.room_per_row + PAGE_BYTES // ITEM_BYTES[precision]
-            blocks = room * (min(most, shards) if apart else 1)
+            blocks = room * (most if apart else 1)
             needed = (blocks + (3 + shards) * shape.span) * ITEM_BYTES[precision]
             require_memory(needed, f"Training a network of widths {shape.widths}")
             self._works[apart] = Work(

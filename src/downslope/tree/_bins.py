@@ -50,14 +50,11 @@ class Bins:
         columns, rows = self.cells.shape
         return Codes(self.cells, self.cells.itemsize, rows, columns, self.categorical)
 
-    def stored(self) -> tuple[Any, ...]:
+    def stored(self) -> tuple[Any, Any, Any, Any]:
         """A sparse table's cells: the starts and indices by column, and then by row."""
         if self._by_column is None:
-            return (None,) * 4
-        both = self._by_column, self._sample.pick(self._sample.rows.data)
-        return tuple(
-            part for m in both for part in (m.indptr.astype(np.int64), m.indices.astype(np.int32))
-        )
+            return None, None, None, None
+        return *_places(self._by_column), *_places(self._sample.pick(self._sample.rows.data))
 
     def _few_cells(self, j: int) -> tuple[Array, Array] | None:
         """The rows and values of a sparse column, if each can have a bin. A last 0 is the rest."""
@@ -127,6 +124,10 @@ class Bins:
             starts = np.flatnonzero(np.diff(columns[cuts])) + 1
             in_threads(place, np.split(cuts, starts), self._threads)
         return found
+
+
+def _places(table: Any) -> tuple[Array, Array]:
+    return table.indptr.astype(np.int64), table.indices.astype(np.int32)
 
 
 def _midpoints(gaps: Array) -> Array:
