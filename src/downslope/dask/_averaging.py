@@ -2,18 +2,20 @@
 
 import copy
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import dask
 import numpy as np
 from dask.delayed import Delayed, delayed
 from sklearn.base import clone, is_classifier
 
+from downslope._descent.estimator import CURVES
 from downslope._descent.loop import is_still_falling, warn_unfinished
-from downslope._descent.plan import Epoch
-from downslope._descent.watch import CALLBACK, LOSS_PLATEAU, MAX_ITER, progress_bar
+from downslope._descent.plan import Epoch, Progress, Vigil
+from downslope._descent.watch import MAX_ITER, Watch
+from downslope._memory import Array
 from downslope.dask._mixing import Hand, mixed
 from downslope.dask._spread import COLUMN_FACTS, SpreadSample
 from downslope_kernels.common.schedules import CONSTANT, Schedule, rate_at
@@ -38,7 +40,7 @@ def train_in_rounds(model: Any, sample: SpreadSample, replicas: int, resumes: bo
     total = epochs * len(rounds)
     schedule = Schedule(recipe.shape or CONSTANT, recipe.boost, 0, int(WARM_UP * total), total)
 
-    twin, curve, reason = _travelling_twin(model, recipe.settings, resumes, seed), [], MAX_ITER
+    twin = _travelling_twin(model, recipe.settings, resumes, seed)
     if recipe.shape is not None:
         twin.learning_rate = "constant"
     classes = getattr(model, "classes_", None)
@@ -53,51 +55,57 @@ def train_in_rounds(model: Any, sample: SpreadSample, replicas: int, resumes: bo
         each and replace(each, weight=STEADY * each.weight) for each in seen
     )
 
-    with progress_bar(bool(model.verbose), epochs) as show:
+    def tell(epoch: Epoch) -> bool | None:
+        return model.callback and model.callback(_adopt(copy.copy(model), twin), epoch)
+
+    unit = twin._objective().unit
+    with Watch(_Unvalidated(unit), _vigil(model, epochs, tell), Progress(seed)) as watch:
         for epoch in range(epochs):
-            curve.append(0.0)
+            whole = 0.0
             for number, jobs in enumerate(rounds, epoch * len(rounds)):
                 if recipe.shape is not None:
                     twin._progress = replace(twin._progress, slowdown=rate_at(schedule, number))
                 twin, summed = _one_round(twin, classes, jobs)
-                twin._moments, curve[-1] = steady, curve[-1] + summed / sample.size
-            show(curve[-1])
-            if model.callback and model.callback(
-                _adopt(copy.copy(model), twin), Epoch(epoch + 1, curve[-1], None, None)
-            ):
-                reason = CALLBACK
+                twin._moments, whole = steady, whole + summed
+            if reason := watch.record(whole / sample.size):
+                watch.reason = reason
                 break
-            if _has_levelled(model, curve, twin._objective().unit):
-                reason = LOSS_PLATEAU
-                break
-    if reason == MAX_ITER and model.tol is not None and not (model.warm_start or recipe.is_bold):
-        shares = [
-            rate_at(schedule, epoch * len(rounds) + len(rounds) // 2) for epoch in range(epochs)
-        ]
-        if is_still_falling(curve, shares, twin._objective().unit, True):
+    warns = model.tol is not None and not (model.warm_start or recipe.is_bold)
+    if warns and watch.reason == MAX_ITER:
+        shares = [rate_at(schedule, i) for i in range(len(rounds) // 2, total, len(rounds))]
+        if is_still_falling([each.loss for each in watch.epochs], shares, unit, True):
             warn_unfinished(epochs)
-    earlier, rows = (model.loss_curve_, model.t_) if resumes else ([], 0)
-    _adopt(model, twin)
-    model._moments, model.stop_reason_, model.n_iter_ = seen, reason, len(curve)
-    model.t_ = rows + len(curve) * sample.size
-    model._progress = replace(twin._progress, slowdown=1.0, rows=model.t_)
-    model.loss_curve_, model.loss_, model.best_loss_ = (
-        earlier + curve,
-        curve[-1],
-        min(earlier + curve),
+    rows = model.t_ if resumes else 0
+    watch.progress = replace(
+        twin._progress, slowdown=1.0, rows=rows + len(watch.epochs) * sample.size
     )
+    _adopt(model, twin)
+    model._moments, model.best_loss_ = seen, min(model.loss_curve_, default=None)
+    model._record(watch)
 
 
-def _has_levelled(model: Any, curve: list[float], unit: float) -> bool:
-    """Only by the user's own patience: left to us, the schedule runs its course."""
-    if (
-        model.tol is None
-        or model.n_iter_no_change == "auto"
-        or len(curve) <= model.n_iter_no_change + 1
-    ):
-        return False
-    recent = int(model.n_iter_no_change) + 1
-    return bool(min(curve[-recent:]) > min(curve[:-recent]) - model.tol * unit)
+class _Unvalidated(NamedTuple):
+    """All that a Watch needs, when no epoch will be put back."""
+
+    unit: float
+    theta: Array = np.zeros(0)
+
+    def validate(self) -> None:
+        return None
+
+
+def _vigil(model: Any, epochs: int, callback: Callable[[Epoch], bool | None]) -> Vigil:
+    """Only the user's own patience stops it: left to us, the schedule runs its course."""
+    is_patient = model.tol is None or model.n_iter_no_change == "auto"
+    return Vigil(
+        epochs=epochs,
+        tol=model.tol or 0.0,
+        patience=math.inf if is_patient else model.n_iter_no_change,
+        stops_early=False,
+        verbose=bool(model.verbose),
+        scorer=None,
+        callback=callback,
+    )
 
 
 def _rows_in(hand: Hand | None) -> int:
@@ -152,8 +160,8 @@ def _one_round(twin: Any, classes: Any, jobs: list[tuple[Delayed, slice]]) -> tu
 
 
 def _adopt(model: Any, twin: Any) -> Any:
-    """Take all that the twin has learnt, and none of its settings."""
-    own = {*model.get_params(deep=False), "_class_factors"}
+    """Take all that the twin has learnt, and none of its settings or its curves."""
+    own = {*model.get_params(deep=False), "_class_factors", *(f"{name}_" for name in CURVES)}
     vars(model).pop("path_", None)
     vars(model).update({name: value for name, value in vars(twin).items() if name not in own})
     return model
