@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from downslope_kernels.common.product import PANEL_LINES
 from downslope_kernels.dialect import LINE_BYTES
 
 Array = NDArray[Any]
@@ -49,7 +50,18 @@ def empty_result(rows: int, width: int) -> Array:
 
 def aligned_zeros(count: int, precision: str) -> Array:
     """Zeros that start on a cache line, so that no vector load straddles two."""
-    spare = np.zeros(count + lanes(precision), precision)
+    return _aligned(np.zeros(count + lanes(precision), precision), count)
+
+
+def scratch_zeros(threads: int, room: int, panel_start: int, precision: str) -> Array:
+    """Each thread's room, zeroed but for its panel, which a small product would never touch."""
+    count, panel_end = threads * room, panel_start + PANEL_LINES * lanes(precision)
+    rooms = _aligned(np.empty(count + lanes(precision), precision), count).reshape(threads, room)
+    rooms[:, :panel_start] = rooms[:, panel_end:] = 0.0
+    return rooms.ravel()
+
+
+def _aligned(spare: Array, count: int) -> Array:
     # NumPy's own `ctypes.data` takes four times as long.
     skip = -ctypes.addressof(ctypes.c_char.from_buffer(spare.data)) % LINE_BYTES // spare.itemsize
     return spare[skip : skip + count]

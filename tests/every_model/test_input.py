@@ -202,3 +202,9 @@ def test_a_raw_table_is_sent_to_the_encoder(frame):
         Ridge().fit(frame({"size": [1.0, 2.0], "town": ["a", "b"]}), [1, 2])
     with pytest.raises(ValueError, match=r"NaN.*TableEncoder"):
         Ridge().fit(frame({"size": [1.0, None]}), [1, 2])
+
+
+def test_wrong_names_are_not_blamed_on_a_category():
+    X = pd.DataFrame({"size": [1.0, 2.0, 3.0], "rooms": pd.Categorical([1, 2, 1])})
+    with pytest.raises(ValueError, match="feature names should match"):
+        Ridge().fit(X, [1, 2, 3]).predict(X.rename(columns={"size": "area"}))

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils import assert_all_finite
+from sklearn.utils import assert_all_finite, check_array
 from sklearn.utils.validation import validate_data
 
 from downslope._data.columns import NUMBER, column_of
@@ -21,6 +21,7 @@ from downslope_kernels.backend import run, threads_for
 from downslope_kernels.common.intake import find_faults
 
 MOST_COLUMNS = 2**31 - 1
+LENIENT = {"accept_sparse": "csr", "ensure_all_finite": False}
 
 
 def is_unnamed_table(model: Any, X: Any) -> bool:
@@ -48,13 +49,18 @@ def read_rows(model: Any, X: Any, *, reset: bool, finite: bool = True) -> Rows:
     if holds_plain_numbers(X) and 0 not in X.shape:
         check_names(model, X, reset)
         return Rows(plain_numbers(X))
-    check_column_labels(model, X, reset)
+    if is_table(X):  # first, so that wrong names are not blamed on what the columns hold
+        check_names(model, X, reset)
     if np.ma.is_masked(X):
         raise ValueError("Input X has masked cells. Fill them in or drop their rows.")
     if sparse.issparse(X):
         _check_indices(X)
     try:
-        cells = validate_data(model, X, reset=reset, accept_sparse="csr", ensure_all_finite=False)
+        if is_table(X):
+            cells = check_array(X, estimator=model, input_name="X", **LENIENT)
+        else:
+            check_column_labels(model, X, reset)
+            cells = validate_data(model, X, reset=reset, **LENIENT)
         X = cells.astype(np.float64) if cells.dtype == object else cells
     except (TypeError, ValueError) as error:
         if names := _columns_of_no_numbers(X):

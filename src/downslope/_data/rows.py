@@ -72,6 +72,14 @@ class Rows:
             where = slice(first, first + step)
             yield where, self._copy(where)
 
+    def dense_chunks(self, most: int) -> Iterator[tuple[slice, Rows]]:
+        """Plain runs of at most so many rows, with a sparse table's zeros spelt out."""
+        for where, chunk in self.chunks():
+            for first in range(0, chunk.size, most):
+                cells, start = chunk.data[first : first + most], where.start + first
+                cells = cells.toarray() if chunk.is_sparse else cells
+                yield slice(start, start + len(cells)), Rows(cells)
+
     def row(self, number: int) -> Array:
         if not self.is_sparse:
             return np.asarray(self.data[number], np.float64)

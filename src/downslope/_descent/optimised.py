@@ -9,7 +9,7 @@ from sklearn.utils._param_validation import Interval, Options, StrOptions
 
 from downslope._base import AUTO, BELOW_ONE, FRACTION, NOT_NEGATIVE, POSITIVE
 from downslope._data.sample import Sample
-from downslope._data.scaling import Moments, Scaler
+from downslope._data.scaling import Scaler
 from downslope._descent.estimator import DescentEstimator
 from downslope._descent.loop import descend
 from downslope._descent.plan import Progress, Recipe
@@ -130,16 +130,19 @@ class Optimised(DescentEstimator):
     def _scalers(self, columns: int, targets: int) -> tuple[Scaler, Scaler]:
         inputs, outputs = Scaler.identity(columns), Scaler.identity(targets)
         of_columns, of_targets = self._moments
-        if self.standardize:
-            inputs = self._standardiser(of_columns)
+        if self.standardize and self._reads_table():
+            inputs = Scaler.sparing_zeros(of_columns)
+        elif self.standardize:
+            inputs = Scaler.of(of_columns.mean, of_columns.spread)
         if self.standardize and of_targets is not None:
             outputs = Scaler.of(of_targets.mean, of_targets.spread)
             if self._is_exponential():
                 outputs = Scaler.of(0 * of_targets.mean, of_targets.mean)
         return inputs, outputs
 
-    def _standardiser(self, columns: Moments) -> Scaler:
-        return Scaler.of(columns.mean, columns.spread)
+    def _reads_table(self) -> bool:
+        """And not pixels or steps."""
+        return True
 
     def _is_exponential(self) -> bool:
         return False

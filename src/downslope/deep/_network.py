@@ -17,7 +17,7 @@ from downslope._descent.optimised import Optimised
 from downslope._fields import Fields
 from downslope._memory import Array
 from downslope._objective import Objective
-from downslope.deep._graph import FIXED, SEQUENCE, TOKENS, Graph
+from downslope.deep._graph import FIXED, SEQUENCE, TOKENS, VECTOR, Graph
 from downslope.deep._samples import Runs, RunSample, read_runs
 from downslope.deep._saving import checked_layers, restored_stack, saved_stack
 from downslope.deep._stack import Stack, size_of
@@ -138,6 +138,9 @@ class Network(Optimised):
     ) -> StackTrainer:
         options = batch, self.shuffle, optimiser, self.max_grad_norm
         return StackTrainer(self._stack, self._scaling[0], objective, samples, *options)
+
+    def _reads_table(self) -> bool:
+        return self._graph.input.form == VECTOR
 
     def _span(self) -> int:
         return self._stack.span

@@ -11,6 +11,7 @@ from downslope._memory import (
     empty_result,
     require_memory,
     round_up,
+    scratch_zeros,
 )
 from downslope.deep._graph import Operation
 from downslope.deep._stack import Stack, size_of
@@ -110,7 +111,7 @@ class Workshop:
             row[ops.MEMORY], scratch = room(memory), max(scratch, needed)
         start = room(scratch + PAGE_BYTES // 4)
         require_memory(threads * size * ITEM_BYTES[stack.precision], "Samples of this size")
-        spaces = aligned_zeros(threads * size, stack.precision)
+        spaces = scratch_zeros(threads, size, 0, stack.precision)
         starts = np.zeros((threads, len(levels), capacity + 1), np.int64)
         pool = np.concatenate(masks).astype(stack.precision)
         return Program(levels, len(levels) - 1, stack.theta, pool), Rooms(

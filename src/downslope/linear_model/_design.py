@@ -12,7 +12,7 @@ from downslope._data.coordinates import Coordinates
 from downslope._data.rows import CHUNK_CELLS, Rows
 from downslope._data.sample import Sample
 from downslope._data.scaling import Scaler
-from downslope._memory import Array, aligned_zeros, empty_result, require_memory, round_up, skewed
+from downslope._memory import Array, empty_result, require_memory, round_up, scratch_zeros, skewed
 from downslope.linear_model._forward import (
     LINE,
     PAGE,
@@ -158,7 +158,7 @@ class Design(Coordinates):
         capacity = min(GRAM_ROWS, round_up(part.size, LINE))
         room = PANEL_LINES * LINE + capacity * BAND + (capacity + 3) * stride + PAGE
         sums = Summation(add_gram, size * stride, part.size, self.gram_cost(blocks))
-        scratch = Scratch(aligned_zeros(sums.threads * room, "float64"), room, capacity, stride)
+        scratch = Scratch(scratch_zeros(sums.threads, room, 0, "float64"), room, capacity, stride)
         gram = sums.total(self.rows.table(self.scaler.scaling), terms, scratch)
         gram = gram[: size * stride].reshape(size, stride)[:, :width] / part.weight
         square = gram[:, :size]

@@ -14,6 +14,7 @@ from downslope._memory import (
     empty_result,
     lanes,
     round_up,
+    scratch_zeros,
     skewed,
 )
 from downslope_kernels.backend import run, threads_for
@@ -74,10 +75,12 @@ def scratch_for(rows: Rows, outputs: int, threads: int, powers: int = 0) -> Scra
     if outputs == 1:
         return Scratch(np.zeros(threads * room), room, capacity, stride)
     room += capacity * round_up(outputs, LINE)
-    if powers or not rows.is_sparse:
-        stride = skewed(rows.columns if powers < 2 else 2 * rows.columns + LINE, "float64")
-        room += PANEL_LINES * LINE + capacity * stride
-    return Scratch(aligned_zeros(threads * room, "float64"), room, capacity, stride)
+    if rows.is_sparse and not powers:
+        return Scratch(aligned_zeros(threads * room, "float64"), room, capacity, stride)
+    stride = skewed(rows.columns if powers < 2 else 2 * rows.columns + LINE, "float64")
+    panel_start = room - PAGE * (threads > 1)
+    room += PANEL_LINES * LINE + capacity * stride
+    return Scratch(scratch_zeros(threads, room, panel_start, "float64"), room, capacity, stride)
 
 
 @functools.lru_cache(maxsize=4)

@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from downslope._base import BELOW_ONE, COUNT, fitting
 from downslope._data.sample import Sample
-from downslope._data.scaling import Moments, Scaler
+from downslope._data.scaling import Scaler
 from downslope._descent.plan import Progress
 from downslope._descent.watch import Watch
 from downslope._memory import Array
@@ -28,7 +28,6 @@ from downslope_kernels.common.updates import Optimiser
 LBFGS_ITERATIONS = 1000
 # The statistics of fewer rows are wild, and weights drawn for them would cripple a whole stream.
 SETTLING_ROWS = 16
-RARE = 0.125  # of a column's cells that are not zero
 FROZEN_RATE = 1e-6  # a user who asks for no more wants the weights left alone
 
 
@@ -157,14 +156,6 @@ class MLP(FittedNetwork):
             if not self._set_by_user and (rate == "auto" or float(rate) > FROZEN_RATE):
                 calm_woken_columns(model, old.inputs, self._objective(outputs=outputs), sample)
         return model
-
-    def _standardiser(self, columns: Moments) -> Scaler:
-        """By its spread, a rare word would shout, and the network would learn the rows by heart.
-        So a column of mostly zeros is scaled by its other cells, and a rare one keeps its zeros."""
-        if columns.density is None:
-            return super()._standardiser(columns)
-        shares = np.where(columns.density > 0, np.minimum(2 * columns.density, 1.0), 1.0)
-        return Scaler.of(columns.mean * (columns.density >= RARE), columns.spread / np.sqrt(shares))
 
     def _refuse_other_shape(self, old: Model, widths: tuple[int, ...]) -> None:
         shape = old.network.shape

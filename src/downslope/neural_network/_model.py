@@ -9,7 +9,14 @@ from downslope._data.rows import Rows
 from downslope._data.scaling import Scaler
 from downslope._descent.pacing import LONGEST_CALL
 from downslope._fields import Fields
-from downslope._memory import Array, aligned_zeros, empty_result, lanes, require_memory
+from downslope._memory import (
+    Array,
+    aligned_zeros,
+    empty_result,
+    lanes,
+    require_memory,
+    scratch_zeros,
+)
 from downslope.neural_network._network import Layer, Network
 from downslope_kernels.backend import FLOPS_PER_SECOND, run, threads_for
 from downslope_kernels.common import links
@@ -221,7 +228,8 @@ class Model:
                 return scratch
         except IndexError:
             pass
-        return aligned_zeros(threads * self._room, self.network.shape.precision)
+        precision = self.network.shape.precision
+        return scratch_zeros(threads, self._room, lanes(precision), precision)
 
     def _overflow(self) -> str:
         return (

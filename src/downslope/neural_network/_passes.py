@@ -16,6 +16,7 @@ from downslope._memory import (
     lanes,
     require_memory,
     round_up,
+    scratch_zeros,
     skewed,
 )
 from downslope._objective import Objective
@@ -101,7 +102,7 @@ class Passes:
                 span=shape.span,
                 gradients=self._gradients,
                 tallies=self._tallies,
-                panels=aligned_zeros(most * PANEL_LINES * line, precision),
+                panels=scratch_zeros(most, PANEL_LINES * line, 0, precision),
                 ones=(np.arange(capacity + line) < capacity).astype(precision),
                 board=aligned_zeros(most * SEAT, "int64"),
                 paces=self._network.paces,

@@ -134,13 +134,8 @@ class Encoding:
 
 def chunks_of(rows: Rows, width: int) -> Iterator[tuple[slice, Array]]:
     """Dense float64 cells, few enough that their encoding, of this width, is small too."""
-    step = max(1, CHUNK_CELLS // max(width, rows.columns))
-    for where, chunk in rows.chunks():
-        for first in range(0, chunk.size, step):
-            cells = chunk.data[first : first + step]
-            start = where.start + first
-            cells = cells.toarray() if chunk.is_sparse else cells
-            yield slice(start, start + len(cells)), np.asarray(cells, np.float64)
+    for where, chunk in rows.dense_chunks(max(1, CHUNK_CELLS // max(width, rows.columns))):
+        yield where, np.asarray(chunk.data, np.float64)
 
 
 def cells_of(rows: Rows) -> Array:

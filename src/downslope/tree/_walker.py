@@ -29,7 +29,7 @@ SWEPT_ROWS = 12
 BLOCK_BYTES = 2**21  # of the rows that walk together, which stay in cache from tree to tree
 CALL_VISITS = 2**24  # of a row to a tree; Ctrl-C waits for a call to end
 FLOPS_PER_STEP = 150  # from a node to its child
-CELLS_PER_VISIT = 25  # that can be spelt out in the time that searching a sparse row would add
+CELLS_PER_VISIT = 25  # that can be spelt out in the time that walking a sparse row would add
 
 
 class Walker:
@@ -54,15 +54,22 @@ class Walker:
         return sums
 
     def add(self, sums: Array, rows: Rows, trees: Span, most_threads: int | None) -> None:
-        for where, plain in _chunks(rows, trees):
+        for where, plain in self._chunks(rows, trees):
             self._run(Errand(sums[where], None, *trees), sums.shape[1], plain, most_threads)
 
     def leaves(self, rows: Rows, trees: Span, most_threads: int | None) -> Array:
         require_memory(8 * rows.size * trees.size, "The leaves for X")
         leaves = np.empty((rows.size, trees.size), np.int64)
-        for where, plain in _chunks(rows, trees):
+        for where, plain in rows.chunks():
             self._run(Errand(None, leaves[where], *trees), 1, plain, most_threads)
         return leaves
+
+    def _chunks(self, rows: Rows, trees: Span) -> Iterator[tuple[slice, Rows]]:
+        """Sparse rows are made dense, if enough trees will sweep them to repay that."""
+        is_narrow = rows.is_sparse and rows.columns <= CELLS_PER_VISIT * trees.size
+        if is_narrow and rows.size >= SWEPT_ROWS and self._sweeps.inputs:
+            return rows.dense_chunks(max(STRIP, 4 * BLOCK_BYTES // (8 * rows.columns)))
+        return rows.chunks()
 
     def _run(self, errand: Errand, outputs: int, rows: Rows, most_threads: int | None) -> None:
         trees = self._trees
@@ -91,13 +98,3 @@ class Walker:
     @cached_property
     def _sweeps(self) -> Sweeps:
         return sweeps_of(self._trees, self._places)
-
-
-def _chunks(rows: Rows, trees: Span) -> Iterator[tuple[slice, Rows]]:
-    """Sparse rows are made dense, if enough trees will read them to repay that."""
-    if not rows.is_sparse or rows.size < SWEPT_ROWS or rows.columns > CELLS_PER_VISIT * trees.size:
-        yield from rows.chunks()
-        return
-    step = max(STRIP, 4 * BLOCK_BYTES // (8 * rows.columns))
-    for first in range(0, rows.size, step):
-        yield slice(first, first + step), Rows(rows.data[first : first + step].toarray())
