@@ -1,4 +1,7 @@
-"""One set of defaults, on raw columns, as the mean of five seeds."""
+"""One set of defaults, on raw columns, as the mean of five seeds.
+
+The back ends give equal bits, so one is enough.
+"""
 
 import numpy as np
 import pandas as pd
@@ -10,9 +13,8 @@ from sklearn.metrics import log_loss, mean_squared_error, root_mean_squared_erro
 from sklearn.model_selection import KFold, cross_val_score, train_test_split
 from sklearn.naive_bayes import MultinomialNB
 
-from downslope import MLPClassifier, MLPRegressor
+from downslope import MLPClassifier, MLPRegressor, NetworkClassifier, NetworkRegressor
 
-pytestmark = pytest.mark.usefixtures("backend")
 SEEDS = range(5)
 
 
@@ -32,13 +34,14 @@ def test_diabetes_is_small_and_noisy():
     assert cross_validated(MLPRegressor, *problem) / cross_validated(Ridge, *problem) <= 1.08
 
 
-def test_rare_words_are_not_learnt_by_heart():
+@pytest.mark.parametrize("kind", [MLPClassifier, NetworkClassifier])
+def test_rare_words_are_not_learnt_by_heart(kind):
     """These texts follow naive Bayes's own model. Scaled by their spreads, they score 0.2 less."""
     rng = np.random.default_rng(0)
     topics = np.exp(0.5 * rng.normal(size=(3, 4000))) / np.arange(1, 4001)
     y = rng.integers(3, size=3000)
     X = sparse.csr_array(rng.multinomial(30, (topics / topics.sum(1, keepdims=True))[y]))
-    ours, best = MLPClassifier(random_state=0), MultinomialNB()
+    ours, best = kind(random_state=0), MultinomialNB()
     scores = [model.fit(X[:1000], y[:1000]).score(X[1000:], y[1000:]) for model in (ours, best)]
     assert scores[0] > scores[1] - 0.03
 
@@ -71,3 +74,22 @@ def test_covid(data_folder):
         model.fit(X[~held], y[~held], X_val=X[held], y_val=y[held])
         errors.append(mean_squared_error(y[held], model.predict(X[held])))
     assert np.mean(errors) <= 0.759
+
+
+def test_a_lone_rare_flag_is_heard():
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.random(5500) < 0.02, rng.normal(size=(5500, 9))]
+    y = 10 * X[:, 0] + X[:, 1] + 0.3 * rng.normal(size=5500)
+    models = [MLPRegressor(random_state=seed).fit(X[:500], y[:500]) for seed in SEEDS]
+    assert np.mean([model.score(X[500:], y[500:]) for model in models]) > 0.92
+
+
+@pytest.mark.parametrize("kind", [MLPRegressor, NetworkRegressor])
+def test_a_column_that_stops_being_rare_moves_no_prediction(kind):
+    rng = np.random.default_rng(0)
+    X = 1.0 * (rng.random((2000, 300)) < 0.01)
+    X[:, 0] = np.arange(2000) < 249
+    model = kind(max_iter=5, tol=None, random_state=0).fit(X, X[:, 0])
+    before = model.predict(X)
+    model.set_params(learning_rate_init=1e-12).partial_fit(X[:9], X[:9, 0])
+    assert np.abs(model.predict(X) - before).max() < 0.05

@@ -92,3 +92,5 @@ def test_a_small_fit_ends_early_only_if_it_overfits():
     assert noisy.n_iter_ < 200
     clean = MLPRegressor(random_state=0).fit(x[:, :1], np.sin(x[:, 0]))
     assert clean.n_iter_ > 400
+    model = noisy.set_params(tol=None).fit(x, x[:, 0] + 5 * rng.normal(size=300))
+    assert model.stop_reason_ == "max_iter"

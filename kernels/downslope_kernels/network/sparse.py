@@ -1,7 +1,8 @@
 """The first layer on sparse rows, in time that follows their cells and not their columns.
 
 A zero stays zero in a column that is not centred, and adds nothing to a sum. The other terms are
-added in the order of `multiply`, so the results are those of dense rows, bit for bit.
+added in the order of `multiply`, so predictions are those of dense rows, bit for bit. So is the
+gradient of a batch of up to DEPTH rows; a larger one's differs by rounding.
 """
 
 from typing import NamedTuple

@@ -89,14 +89,14 @@ class Rows:
     def column(self, number: int) -> Array:
         if not self.is_sparse:
             return np.ascontiguousarray(self.data[:, number], np.float64)
-        by_column = self._by_column
+        by_column = self.by_column
         stored = slice(*by_column.indptr[number : number + 2])
         cells = np.zeros(self.size)
         cells[by_column.indices[stored]] = by_column.data[stored]
         return cells
 
     @cached_property
-    def _by_column(self) -> Any:
+    def by_column(self) -> Any:
         return self.data.tocsc()
 
     def refuse(self, name: str, otherwise: str) -> NoReturn:

@@ -14,7 +14,6 @@ from downslope_kernels.common.statistics import FILLED, REACH, SQUARES, SUM, SUM
 SLAB_CELLS = 2**17  # summed by one thread, so the order of the sums depends on the shape alone
 ROUNDING_NOISE = 4 * np.finfo(np.float64).eps
 SAFE_EXPONENT = 400  # numbers within 2 ** +-this can be squared and summed
-RARE = 0.125  # of a column's cells that are not zero
 DRIFT = 0.1  # of a standard deviation; statistics that have moved less leave the scaling alone
 
 
@@ -98,14 +97,6 @@ class Scaler:
     def of(cls, centre: Array, scale: Array) -> Self:
         """A column with no scale, or none that can be divided by, is only centred."""
         return cls(np.array([centre, 1.0 / np.where(scale > 1e-300, scale, 1.0)]))
-
-    @classmethod
-    def sparing_zeros(cls, columns: Moments) -> Self:
-        """By its spread, a rare word would shout, and a network would learn the rows by heart. So
-        a column of mostly zeros is scaled by its other cells, and a rare one keeps its zeros."""
-        density = np.ones(1) if columns.density is None else columns.density
-        shares = np.where(density > 0, np.minimum(2 * density, 1.0), 1.0)
-        return cls.of(columns.mean * (density >= RARE), columns.spread / np.sqrt(shares))
 
     @classmethod
     def identity(cls, columns: int) -> Self:

@@ -9,7 +9,7 @@ from sklearn.utils._param_validation import Interval, Options, StrOptions
 
 from downslope._base import AUTO, BELOW_ONE, FRACTION, NOT_NEGATIVE, POSITIVE
 from downslope._data.sample import Sample
-from downslope._data.scaling import Scaler
+from downslope._data.scaling import Moments, Scaler
 from downslope._descent.estimator import DescentEstimator
 from downslope._descent.loop import descend
 from downslope._descent.plan import Progress, Recipe
@@ -89,7 +89,12 @@ class Optimised(DescentEstimator):
         plan = replace(
             plan, warm_up=warm_up if self.warmup_steps == "auto" else int(self.warmup_steps)
         )
-        if plan.cools_down and plan.stops_early and self.max_iter == "auto":
+        if (
+            plan.cools_down
+            and plan.stops_early
+            and self.max_iter == "auto"
+            and self.tol is not None
+        ):
             patience = max(EPOCHS, int(PATIENCE * plan.epochs))
             plan = replace(plan, patience=patience, is_lenient=True)
         return trainer, descend(trainer, plan, progress)
@@ -130,19 +135,16 @@ class Optimised(DescentEstimator):
     def _scalers(self, columns: int, targets: int) -> tuple[Scaler, Scaler]:
         inputs, outputs = Scaler.identity(columns), Scaler.identity(targets)
         of_columns, of_targets = self._moments
-        if self.standardize and self._reads_table():
-            inputs = Scaler.sparing_zeros(of_columns)
-        elif self.standardize:
-            inputs = Scaler.of(of_columns.mean, of_columns.spread)
+        if self.standardize:
+            inputs = self._input_scaler(of_columns)
         if self.standardize and of_targets is not None:
             outputs = Scaler.of(of_targets.mean, of_targets.spread)
             if self._is_exponential():
                 outputs = Scaler.of(0 * of_targets.mean, of_targets.mean)
         return inputs, outputs
 
-    def _reads_table(self) -> bool:
-        """And not pixels or steps."""
-        return True
+    def _input_scaler(self, columns: Moments) -> Scaler:
+        raise NotImplementedError
 
     def _is_exponential(self) -> bool:
         return False

@@ -15,7 +15,7 @@ VALIDATION_PLATEAU = "validation_plateau"
 CALLBACK = "callback"
 SOLVED = "solved"
 
-OVERFIT = 1.2  # the validation loss over the training loss
+OVERFIT, LEAST_GAP = 1.2, 0.01  # validation over training loss, and a share of the unit on top
 
 
 @contextlib.contextmanager
@@ -84,10 +84,10 @@ class Watch:
                 self.best, self._best_value = epoch, value
                 self._best_theta = self._learner.theta.copy()
         progress = self.progress
-        is_excused = plan.is_lenient and (validation_loss or 0.0) < OVERFIT * loss
-        progress.stale = (
-            0 if value < progress.lowest - plan.tol else progress.stale + 1 - is_excused
-        )
+        if value < progress.lowest - plan.tol:
+            progress.stale = 0
+        elif not plan.is_lenient or self._overfits(epoch):
+            progress.stale += 1
         progress.lowest = min(progress.lowest, value)
         self._show(loss, validation_loss)
         if plan.callback is not None and plan.callback(epoch):
@@ -97,3 +97,7 @@ class Watch:
                 raise ValueError("scoring gives NaN on the validation rows. Do they lack a class?")
             return VALIDATION_PLATEAU if plan.stops_early else LOSS_PLATEAU
         return None
+
+    def _overfits(self, epoch: Epoch) -> bool:
+        bound = OVERFIT * epoch.loss + LEAST_GAP * self._learner.unit
+        return epoch.validation_loss is not None and epoch.validation_loss > bound

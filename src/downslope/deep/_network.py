@@ -9,9 +9,10 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from downslope._base import POSITIVE, fitting
+from downslope._data.rarity import quiet_scaler
 from downslope._data.rows import Rows
 from downslope._data.sample import Sample
-from downslope._data.scaling import Scaler
+from downslope._data.scaling import Moments, Scaler
 from downslope._data.targets import read_weights
 from downslope._descent.optimised import Optimised
 from downslope._fields import Fields
@@ -139,8 +140,10 @@ class Network(Optimised):
         options = batch, self.shuffle, optimiser, self.max_grad_norm
         return StackTrainer(self._stack, self._scaling[0], objective, samples, *options)
 
-    def _reads_table(self) -> bool:
-        return self._graph.input.form == VECTOR
+    def _input_scaler(self, columns: Moments) -> Scaler:
+        if self._graph.input.form == VECTOR:
+            return quiet_scaler(columns, keeps_zeros=False)
+        return Scaler.of(columns.mean, columns.spread)
 
     def _span(self) -> int:
         return self._stack.span

@@ -126,7 +126,7 @@ def on_scaled_rows(theta: Array, scaling: Array, kind: int) -> Callable[[Rows], 
 
 def _results(rows: Rows, model: Linear, scaling: Array, kind: int, checks: bool) -> Array:
     out = empty_result(rows.size, result_width(kind, model.outputs))
-    if model.outputs == 1 and not rows.is_plain and is_plain(rows.data.T):
+    if model.outputs == 1 and not rows.is_plain and is_plain(rows.data.T):  # it has no scaling
         finite = _forward_by_columns(out, model, rows, kind)
     else:
         finite = True

@@ -9,8 +9,9 @@ from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from downslope._base import BELOW_ONE, COUNT, fitting
+from downslope._data.rarity import quiet_scaler
 from downslope._data.sample import Sample
-from downslope._data.scaling import Scaler
+from downslope._data.scaling import Moments, Scaler
 from downslope._descent.plan import Progress
 from downslope._descent.watch import Watch
 from downslope._memory import Array
@@ -95,6 +96,9 @@ class MLP(FittedNetwork):
         return Trainer(
             self._model, objective, samples, batch, self.shuffle, optimiser, self.dropout
         )
+
+    def _input_scaler(self, columns: Moments) -> Scaler:
+        return quiet_scaler(columns, keeps_zeros=True)
 
     def _span(self) -> int:
         return self._model.network.shape.span

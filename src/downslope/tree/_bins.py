@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from downslope._data.sample import Sample
 from downslope._data.schema import MOST_LEVELS
@@ -39,7 +38,7 @@ class Bins:
         self.edges = np.full((columns, MOST_CODES * (most < MOST_CODES)), np.inf)
         self._by_column: Any = None
         if sample.rows.is_sparse:
-            self._by_column = sparse.csc_array(sample.pick(sample.rows.data))
+            self._by_column = sample.pick(sample.rows.by_column)
         cells = sample.rows.cells if sample.rows.is_sparse else columns * rows
         is_long = cells > THREADED_ROWS * columns
         self._threads = threads_for(cells * FLOPS_PER_CELL) if is_long else 1
