@@ -27,10 +27,12 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
-def pytest_configure():
-    """Workers inherit these. Their idle threads would otherwise spin on each other's cores."""
+def pytest_configure(config):
+    """Workers inherit these. They fill the cores, so only tests that force threads have any."""
     os.environ.setdefault("OMP_WAIT_POLICY", "passive")
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+    if config.getoption("numprocesses", None):
+        os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 
 def require_cython():
