@@ -31,6 +31,7 @@ def pytest_configure(config):
     """Workers inherit these. They fill the cores, so only tests that force threads have any."""
     os.environ.setdefault("OMP_WAIT_POLICY", "passive")
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each child compiles all that it imports
     if config.getoption("numprocesses", None):
         os.environ.setdefault("OMP_NUM_THREADS", "1")
 

@@ -2,7 +2,16 @@
 
 from typing import NamedTuple
 
-from downslope_kernels.dialect import LANES, Floats, at, inline, transpose_square
+from downslope_kernels.dialect import (
+    LANES,
+    Floats,
+    at,
+    inline,
+    kernel,
+    line_of,
+    store,
+    transpose_square,
+)
 
 
 class Matrix(NamedTuple):
@@ -74,3 +83,9 @@ def flip(target: Matrix, source: Matrix) -> None:
     for r in range(target.rows):
         for j in range(width if r < height else 0, target.columns):
             row_at(target, r)[j] = row_at(source, j)[r]
+
+
+@kernel
+def clear_cells(cells: Floats, count: int) -> None:
+    for j in range(0, count, LANES):
+        store(cells, j, line_of(0.0))

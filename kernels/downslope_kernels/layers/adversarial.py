@@ -8,7 +8,7 @@ Geiger and Nowozin, 2018). A finite difference in a random direction measures th
 from typing import NamedTuple
 
 from downslope_kernels.common.losses import Loss
-from downslope_kernels.common.matrix import Matrix, Span, row_at, share
+from downslope_kernels.common.matrix import Matrix, Span, clear_cells, row_at, share
 from downslope_kernels.common.randomness import random_below, random_bits
 from downslope_kernels.common.team import NO_PART, Team, clear_board, next_part
 from downslope_kernels.common.updates import Optimiser, Step, step_of
@@ -34,7 +34,6 @@ from downslope_kernels.layers.program import (
     Rooms,
     Space,
     about,
-    clear_cells,
     copy_rows,
     sample_in,
     space_for,

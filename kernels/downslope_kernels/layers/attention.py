@@ -7,7 +7,15 @@ from math import sqrt
 
 from downslope_kernels.common.activations import IDENTITY
 from downslope_kernels.common.elementary import exp, flushed
-from downslope_kernels.common.matrix import Matrix, columns_of, padded, row_at, rows_of, transposed
+from downslope_kernels.common.matrix import (
+    Matrix,
+    clear_cells,
+    columns_of,
+    padded,
+    row_at,
+    rows_of,
+    transposed,
+)
 from downslope_kernels.common.product import OVERWRITE, multiply, simply
 from downslope_kernels.dialect import (
     LANES,
@@ -22,7 +30,7 @@ from downslope_kernels.dialect import (
     store,
     where_less,
 )
-from downslope_kernels.layers.program import Space, clear_cells, turn_over
+from downslope_kernels.layers.program import Space, turn_over
 
 HIDDEN_SCORE = -1e30
 

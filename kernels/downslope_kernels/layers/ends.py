@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from downslope_kernels.common.examples import row_number
 from downslope_kernels.common.losses import Loss, apply_loss
-from downslope_kernels.common.matrix import Matrix, padded, row_at
+from downslope_kernels.common.matrix import Matrix, clear_cells, padded, row_at
 from downslope_kernels.dialect import (
     LANES,
     Doubles,
@@ -22,7 +22,6 @@ from downslope_kernels.layers.program import (
     VALUES,
     Program,
     Space,
-    clear_cells,
     copy_rows,
     starts_of,
     tensor,

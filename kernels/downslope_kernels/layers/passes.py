@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from downslope_kernels.common.activations import IDENTITY, apply_slope
-from downslope_kernels.common.matrix import Matrix, rows_of, transposed
+from downslope_kernels.common.matrix import Matrix, clear_cells, rows_of, transposed
 from downslope_kernels.common.product import ACCUMULATE, ACTIVATE, BIAS, OVERWRITE, multiply, simply
 from downslope_kernels.common.randomness import random_bits
 from downslope_kernels.dialect import Floats, Ints, at, inline, kernel
@@ -39,7 +39,6 @@ from downslope_kernels.layers.program import (
     about,
     add_column_sums,
     add_rows_to,
-    clear_cells,
     copy_rows,
     count_rows,
     part_in,

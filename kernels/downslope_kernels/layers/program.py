@@ -167,12 +167,6 @@ def copy_rows(target: Floats, step: int, source: Matrix) -> None:
 
 
 @kernel
-def clear_cells(cells: Floats, count: int) -> None:
-    for j in range(0, count, LANES):
-        store(cells, j, line_of(0.0))
-
-
-@kernel
 def turn_over(target: Floats, step: int, source: Matrix) -> None:
     """Transpose in whole squares, so both sides need room for a padded number of rows."""
     for r in range(0, source.rows, LANES):

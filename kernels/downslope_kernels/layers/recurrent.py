@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from downslope_kernels.common.activations import IDENTITY
 from downslope_kernels.common.elementary import flushed, sigmoid, tanh
-from downslope_kernels.common.matrix import Matrix, padded, row_at, rows_of, transposed
+from downslope_kernels.common.matrix import Matrix, clear_cells, padded, row_at, rows_of, transposed
 from downslope_kernels.common.product import ACCUMULATE, BIAS, multiply, simply
 from downslope_kernels.dialect import (
     LANES,
@@ -21,7 +21,7 @@ from downslope_kernels.dialect import (
     load,
     store,
 )
-from downslope_kernels.layers.program import Space, add_column_sums, clear_cells, turn_over
+from downslope_kernels.layers.program import Space, add_column_sums, turn_over
 
 # A cell is known by the number of its gates.
 PLAIN_CELL = 1

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from downslope_kernels.common.examples import row_number
 from downslope_kernels.common.losses import Loss
-from downslope_kernels.common.matrix import Matrix, Span, row_at, share
+from downslope_kernels.common.matrix import Matrix, Span, clear_cells, row_at, share
 from downslope_kernels.common.schedules import Schedule, rate_at
 from downslope_kernels.common.team import NO_PART, Team, clear_board, next_part
 from downslope_kernels.common.updates import NO_UPDATE, Optimiser, Step, step_of
@@ -21,7 +21,7 @@ from downslope_kernels.dialect import (
 )
 from downslope_kernels.layers.ends import Items, blank_targets, find_slopes, place_items
 from downslope_kernels.layers.passes import NO_NOISE, Noise, run_back, run_forward
-from downslope_kernels.layers.program import Program, Rooms, Space, clear_cells, space_for
+from downslope_kernels.layers.program import Program, Rooms, Space, space_for
 from downslope_kernels.layers.steps import APART, PIECES, Gradients, clipping, step_piece, sum_piece
 
 

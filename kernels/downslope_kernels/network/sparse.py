@@ -8,7 +8,7 @@ gradient of a batch of up to DEPTH rows; a larger one's differs by rounding.
 from typing import NamedTuple
 
 from downslope_kernels.common.examples import row_number
-from downslope_kernels.common.matrix import Matrix, row_at
+from downslope_kernels.common.matrix import Matrix, clear_cells, row_at
 from downslope_kernels.common.product import DEPTH
 from downslope_kernels.common.table import Table, cell_at, standard_cell
 from downslope_kernels.dialect import (
@@ -19,7 +19,6 @@ from downslope_kernels.dialect import (
     inline,
     is_null,
     kernel,
-    line_of,
     load,
     store,
 )
@@ -63,12 +62,6 @@ def add_scaled(sums: Floats, factor: float, terms: Floats, count: int) -> None:
         store(sums, u, fma(factor, load(terms, u), load(sums, u)))
 
 
-@inline
-def clear(sums: Floats, count: int) -> None:
-    for u in range(0, count, LANES):
-        store(sums, u, line_of(0.0))
-
-
 @kernel
 def multiply_sparse(
     values: Matrix, source: Source, weights: Matrix, biases: Floats, spare: Floats
@@ -84,7 +77,7 @@ def multiply_sparse(
         while term.column < table.columns:
             end: int = min(table.columns, (term.column // DEPTH + 1) * DEPTH)  # of this pass
             sums: Floats = spare if end > DEPTH else out
-            clear(spare, values.columns)
+            clear_cells(spare, values.columns)
             while term.column < end:
                 add_scaled(sums, term.value, row_at(weights, term.column), values.columns)
                 term = term_at(table, row, term.stored, term.centred)
@@ -98,7 +91,7 @@ def add_sparse_gradient(
     """sums = rows' @ slopes for the columns from `first` on, perhaps on top of what it held."""
     table: Table = source.table
     if not adds:
-        clear(sums.data, sums.rows * sums.row_step)
+        clear_cells(sums.data, sums.rows * sums.row_step)
     for r in range(slopes.rows):
         row: int = row_number(source.order, source.first + r)
         term: Term = term_at(table, row, table.starts[row], 0)
