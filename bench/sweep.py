@@ -36,7 +36,7 @@ SIZES = {"small": (400, 7, 300), "large": (60_000, 37, 9000)}
 HEAVY_SIZES = SIZES | {"large": (6000, 17, 700)}
 HEAVY = "Tree", "Forest", "Boosting", "MLP", "Network", "Tabular", "GAN", "Bayesian"
 NEAREST = {"NetworkClassifier": "MLPClassifier", "NetworkRegressor": "MLPRegressor"}
-SETTLING_SECONDS = 0.15  # the last model's idle threads spin for about so long
+SETTLING_SECONDS = 0.15  # BLAS's idle threads spin for about so long
 PEERS = dict(all_estimators())
 MODELS = [name for name in downslope.__all__ if name[0].isupper()]
 
@@ -94,12 +94,12 @@ def calls_on(model, X, y, unseen, path):
 
 
 def time_model(model, shape, form, path):
-    time.sleep(SETTLING_SECONDS)
     rows, is_sparse = shape[0], form == "sparse"
     X, y = draw(model, rows, shape[1 + is_sparse], is_sparse)
     if "random_state" in model.get_params():
         model.set_params(random_state=0)
     seen, unseen, seconds = FORMS[form](X[:rows]), FORMS[form](X[rows:]), {}
+    time.sleep(SETTLING_SECONDS)
     for name, call in calls_on(model, seen, y[:rows], unseen, path).items():
         with contextlib.suppress(*[TypeError] * (name == "to_onnx")):  # not every model has a graph
             seconds[name] = least_seconds(call)
