@@ -133,6 +133,15 @@ def load_bits(words: Ints, offset: int, shift: int, bits: int) -> Line:
     """The signed number in `bits` bits of each word, from bit `shift` up. Up to 52, in float64."""
 
 
+def nonzero_lanes(line: Line) -> int:
+    """A bit for each lane that is not zero. NaN is not."""
+
+
+def lowest_one(word: int) -> int:
+    """The place of the lowest bit that is set. There must be one."""
+
+
+def without_lowest_one(word: int) -> int: ...
 def count_ones(word: int) -> int: ...
 def bits_of(x: float) -> int: ...
 

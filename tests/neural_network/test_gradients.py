@@ -38,12 +38,18 @@ def test_gradient_matches_finite_differences(problem, activation, loss, outputs)
         ((130, 530, 140, 2), 451, "huber"),  # wide strips, and packed tiles
         ((600, 150, 90, 1), 1, "squared_error"),  # wide tiles of one row
         ((200, 260, 21), 1100, "softmax"),  # a batch in two rounds
+        ((70, 1100, 83, 267, 5), 600, "softmax"),  # bands of marked terms, in several passes
         ((2, 3, 1), 17000, "absolute_error"),  # shards in two rounds
     ],
 )
-@pytest.mark.parametrize("activation", ["relu", "tanh"])
-def test_loss_and_gradient_match_numpy(problem, widths, rows, loss, activation):
+@pytest.mark.parametrize(
+    ("activation", "quiet"), [("relu", False), ("relu", True), ("tanh", False)]
+)
+def test_loss_and_gradient_match_numpy(problem, widths, rows, loss, activation, quiet):
     case = problem(widths, rows, loss, activation=activation)
+    for i in range(len(widths) - 2 if quiet else 0):  # nine in ten values are zero, and skipped
+        sums = naive.forward(case.weights, case.biases, case.X, activation)[1][i]
+        case.biases[i] -= np.quantile(sums, 0.9) + 1e-3
     value, *parts = naive.loss_and_gradients(
         case.weights, case.biases, case.X, case.targets, loss, activation
     )

@@ -175,6 +175,12 @@ def _total(build: ir.IRBuilder, line: ir.Value) -> ir.Value:
     return build.fpext(build.extract_element(x, I32(0)), ir.DoubleType())
 
 
+def _nonzero_lanes(build: ir.IRBuilder, line: ir.Value) -> ir.Value:
+    x = build.extract_value(line, 0)
+    flags = build.fcmp_unordered("!=", x, x.type(None))
+    return build.zext(build.bitcast(flags, ir.IntType(x.type.count)), I64)
+
+
 def _converter(source: Vector, target: Vector, convert: Emit) -> Any:
     def emit(build: ir.IRBuilder, vector: ir.Value) -> ir.Value:
         part = convert(build, build.extract_value(vector, 0), target.part)
@@ -227,21 +233,34 @@ def _load_bits(build: ir.IRBuilder, words: ir.Value, offset: ir.Value, *field: i
 
 
 def _transpose(line: Vector) -> Emit:
-    """Transpose a square by interleaving its upper and lower rows, again and again."""
-    n = line.count
+    """Shuffles are quick only within a granule of 16 bytes, so loads do the rest."""
+    n = 128 // line.dtype.bitwidth
+    granule = ir.VectorType(line.part.element, n)
+    picks = [
+        [half * n // 2 + j - j % n + j % n // 2 + j % 2 * line.count for j in range(line.count)]
+        for half in (0, 1)
+    ]
 
     def emit(build: ir.IRBuilder, *views: ir.Value) -> None:
-        def row(pointer: ir.Value, step: ir.Value, i: int) -> ir.Value:
-            return _address(build, pointer, build.mul(step, I64(i)), line.part)
+        def cell(pointer: ir.Value, step: ir.Value, i: int, j: int, kind: ir.Type) -> ir.Value:
+            return _address(build, pointer, build.add(build.mul(step, I64(i)), I64(j)), kind)
 
-        rows = [build.load(row(views[2], views[3], i), align=4) for i in range(n)]
-        picks = [[half * n // 2 + j // 2 + j % 2 * n for j in range(n)] for half in (0, 1)]
-        for _ in range(n.bit_length() - 1):
-            rows = [
-                _shuffle(build, rows[i // 2], rows[(i + n) // 2], picks[i % 2]) for i in range(n)
-            ]
-        for i in range(n):
-            build.store(rows[i], row(views[0], views[1], i), align=4)
+        def side_by_side(rows: range, j: int) -> ir.Value:
+            if len(rows) == 1:
+                return build.load(cell(views[2], views[3], rows[0], j, granule), align=4)
+            halves = rows[: len(rows) // 2], rows[len(rows) // 2 :]
+            left, right = (side_by_side(half, j) for half in halves)
+            return _shuffle(build, left, right, list(range(n * len(rows))))
+
+        for j in range(0, line.count, n):
+            rows = [side_by_side(range(i, line.count, n), j) for i in range(n)]
+            for _ in range(n.bit_length() - 1):  # interleave the upper and the lower rows
+                rows = [
+                    _shuffle(build, rows[i // 2], rows[(i + n) // 2], picks[i % 2])
+                    for i in range(n)
+                ]
+            for i in range(n):
+                build.store(rows[i], cell(views[0], views[1], j + i, 0, line.part), align=4)
 
     return emit
 
@@ -303,6 +322,11 @@ def primitives(real: types.Float, features: str) -> dict[str, Any]:
         "load_first": lambda _, p, i, count: _load_first(wide, p),
         "load_bits": lambda _, p, i, shift, bits: _typed(
             line(ints, index, index, index), _load_bits
+        ),
+        "nonzero_lanes": lambda _, x: _typed(index(line), _nonzero_lanes),
+        "lowest_one": lambda _, x: _typed(index(index), lambda b, x: b.cttz(x, cgutils.true_bit)),
+        "without_lowest_one": lambda _, x: _typed(
+            index(index), lambda b, x: b.and_(x, b.sub(x, I64(1)))
         ),
         "count_ones": lambda _, x: _typed(index(index), ir.IRBuilder.ctpop),
         "bits_of": lambda _, x: _typed(index(types.float64), lambda b, x: b.bitcast(x, I64)),

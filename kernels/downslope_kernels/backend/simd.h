@@ -57,6 +57,20 @@ template <class T> INLINE Register<T> register_root(Register<T> a) {
 #endif
 }
 
+template <class T> INLINE int64_t register_nonzeros(Register<T> a) {
+#if defined(__AVX512F__)
+  if constexpr (sizeof(T) == 8) return _mm512_cmpneq_pd_mask(a, Register<T>{});
+  else return _mm512_cmpneq_ps_mask(a, Register<T>{});
+#elif defined(__AVX2__)
+  if constexpr (sizeof(T) == 8) return _mm256_movemask_pd(Register<T>(a != 0));
+  else return _mm256_movemask_ps(Register<T>(a != 0));
+#else
+  int64_t bits = 0;
+  EACH(i, int(sizeof a / sizeof(T))) bits |= int64_t(a[i] != 0) << i;
+  return bits;
+#endif
+}
+
 // The first `count` numbers and then zeros. Memory beyond them is not touched.
 template <class T> INLINE Register<T> register_load_first(const T *numbers, int64_t count) {
 #if defined(__AVX512F__)
@@ -121,6 +135,12 @@ INLINE Line load(Real *floats, int64_t offset) { return Line::read(floats + offs
 INLINE Line lane_numbers() {
   static const Real numbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
   return Line::read(numbers);
+}
+
+INLINE int64_t nonzero_lanes(Line x) {
+  int64_t bits = 0;
+  EACH(i, Line::PARTS) bits |= register_nonzeros<Real>(x.part[i]) << i * Line::WIDTH;
+  return bits;
 }
 
 INLINE Line into_exponent(Line x) {
@@ -207,26 +227,34 @@ INLINE Wide load_first(float *numbers, int64_t offset, int64_t count) {
   return out;
 }
 
-template <int From, class V, size_t... J> INLINE V interleave(V a, V b, std::index_sequence<J...>) {
-  return __builtin_shufflevector(a, b, (From + J / 2 + J % 2 * sizeof...(J))...);
+// Shuffles are quick only within a granule of 16 bytes, so loads do the rest of a transpose.
+constexpr int GRANULE = 16 / sizeof(Real);
+
+// Granules that lie `step` apart, side by side.
+template <int Bytes> INLINE typename Packed<Real, Bytes>::Value granules(Real *first, int64_t step) {
+  if constexpr (Bytes == 16) return *(Packed<Real, 16>::Stored *)first;
+  else return slice<0>(granules<Bytes / 2>(first, step), granules<Bytes / 2>(first + Bytes / 32 * step, step),
+                       std::make_index_sequence<Bytes / sizeof(Real)>());
 }
 
-// Each square of whole registers is turned by interleaving its upper and lower rows, again and again.
+template <int From, class V, size_t... J> INLINE V interleave(V a, V b, std::index_sequence<J...>) {
+  return __builtin_shufflevector(a, b, (From + J - J % GRANULE + J % GRANULE / 2 + J % 2 * sizeof...(J))...);
+}
+
+// Each square of granules is turned by interleaving its upper and lower rows, again and again.
 INLINE void transpose_square(Real *target, int64_t target_step, Real *source, int64_t source_step) {
-  constexpr int n = Line::WIDTH;
-  std::make_index_sequence<n> picks;
-  for (int top = 0; top < LANES; top += n)
-    for (int left = 0; left < LANES; left += n) {
+  constexpr int n = GRANULE;
+  std::make_index_sequence<Line::WIDTH> picks;
+  for (int top = 0; top < LANES; top += Line::WIDTH)
+    EACH(column, LANES / n) {
       Register<Real> rows[n], next[n];
-      EACH(i, n) rows[i] = *(Line::Stored *)(source + (top + i) * source_step + left);
+      EACH(i, n) rows[i] = granules<REGISTER_BYTES>(source + (top + i) * source_step + column * n, n * source_step);
       EACH(round, __builtin_ctz(n)) {
-        EACH(i, n / 2) {
-          next[2 * i] = interleave<0>(rows[i], rows[i + n / 2], picks);
-          next[2 * i + 1] = interleave<n / 2>(rows[i], rows[i + n / 2], picks);
-        }
+        EACH(i, n) next[i] = i % 2 ? interleave<n / 2>(rows[i / 2], rows[(i + n) / 2], picks)
+                                   : interleave<0>(rows[i / 2], rows[(i + n) / 2], picks);
         EACH(i, n) rows[i] = next[i];
       }
-      EACH(i, n) *(Line::Stored *)(target + (left + i) * target_step + top) = rows[i];
+      EACH(i, n) *(Line::Stored *)(target + (column * n + i) * target_step + top) = rows[i];
     }
 }
 
@@ -238,6 +266,8 @@ INLINE double *as_doubles(void *pointer) { return (double *)pointer; }
 INLINE int64_t *as_ints(void *pointer) { return (int64_t *)pointer; }
 INLINE uint16_t *as_shorts(void *pointer) { return (uint16_t *)pointer; }
 INLINE int64_t bits_of(double x) { return __builtin_bit_cast(int64_t, x); }
+INLINE int64_t lowest_one(int64_t word) { return __builtin_ctzll(word); }
+INLINE int64_t without_lowest_one(int64_t word) { return word & (uint64_t(word) - 1); }
 INLINE int64_t count_ones(int64_t word) { return __builtin_popcountll(word); }
 INLINE uint8_t *as_bytes(void *pointer) { return (uint8_t *)pointer; }
 #define prefetch(pointer, offset) __builtin_prefetch((pointer) + (offset), 0, 3)

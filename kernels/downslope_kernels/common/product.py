@@ -74,6 +74,30 @@ def simply(how: int, activation: int, extra: Matrix) -> Finish:
     return Finish(how, activation, extra, no_step(), nothing)
 
 
+@inline
+def how_in_pass(how: int, p: int, terms: int) -> int:
+    """What becomes of the sum of the DEPTH terms from p on."""
+    if p + DEPTH < terms:
+        how &= ACCUMULATE | BIAS | CLAIM
+    return how & ~BIAS | ACCUMULATE if p > 0 else how
+
+
+@inline
+def left_for_later(finish: Finish) -> int:
+    """The part of a finish that is not done in registers."""
+    return finish.how & (UPDATE if finish.activation == RELU else UPDATE | ACTIVATE | SLOPE)
+
+
+@kernel
+def finish_rows(c: Matrix, extra: Matrix, later: int, finish: Finish) -> None:
+    if later & UPDATE:
+        update(extra, c, finish.step)
+    elif later & ACTIVATE:
+        activate(c, finish.activation)
+    elif later & SLOPE:
+        apply_slope(c, extra, finish.activation)
+
+
 @kernel
 def pack(panel: Floats, b: Matrix, by_lines: bool) -> Matrix:
     """Copy a strip of b into consecutive memory. A transposed b is read in whole squares.
@@ -187,9 +211,8 @@ def multiply_strip(
     like: Lanes, c: Matrix, a: Matrix, b: Matrix, finish: Finish, spare: Floats
 ) -> None:
     """c = a @ b for a narrow c. Tiles are finished while they are in the L1 cache."""
-    later: int = UPDATE if finish.activation == RELU else UPDATE | ACTIVATE | SLOPE
+    later: int = left_for_later(finish)
     now: int = finish.how & ~later
-    later &= finish.how
     fleeting: bool = (finish.how & (UPDATE | ACCUMULATE)) == UPDATE
     biases: Floats = finish.extra.data
     asked: int = 0
@@ -232,13 +255,7 @@ def multiply_strip(
         r += height
         if later and (r == a.rows or (r - done) * padded(c.columns) >= FINISH_LINES * LANES):
             out = rows_of(c, 0 if fleeting else done, r - done)
-            extra = rows_of(finish.extra, done, r - done)
-            if later & UPDATE:
-                update(extra, out, finish.step)
-            elif later & ACTIVATE:
-                activate(out, finish.activation)
-            else:
-                apply_slope(out, extra, finish.activation)
+            finish_rows(out, rows_of(finish.extra, done, r - done), later, finish)
             done = r
 
 
@@ -251,10 +268,7 @@ def multiply_by_dots(c: Matrix, a: Matrix, b: Matrix, finish: Finish) -> None:
             for p in range(0, a.columns, LANES):
                 products = fma(load(row_at(a, r), p), load(b.data, j * b.column_step + p), products)
             out[j] = out[j] + total(products) if finish.how & ACCUMULATE else total(products)
-    if finish.how & UPDATE:
-        update(finish.extra, c, finish.step)
-    elif finish.how & SLOPE:
-        apply_slope(c, finish.extra, finish.activation)
+    finish_rows(c, finish.extra, finish.how, finish)
 
 
 @kernel
@@ -270,11 +284,7 @@ def multiply(c: Matrix, a: Matrix, b: Matrix, finish: Finish, panel: Floats) -> 
     by_lines: bool = packs and STRIP_LINES == 1 and a.rows >= PACK_ROWS
     spare: Floats = at(panel, STRIP_ROOM * LANES)
     for p in range(0, a.columns, DEPTH):
-        how: int = (
-            finish.how if p + DEPTH >= a.columns else finish.how & (ACCUMULATE | BIAS | CLAIM)
-        )
-        if p > 0:
-            how = how & ~BIAS | ACCUMULATE
+        how: int = how_in_pass(finish.how, p, a.columns)
         left: Matrix = columns_of(a, p, DEPTH)
         widest: int = max(STRIP_LINES, min(4, RESIDENT_LINES // left.columns))
         if by_lines:

@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 from downslope_kernels.common.activations import IDENTITY, apply_slope
 from downslope_kernels.common.matrix import Matrix, clear_cells, rows_of, transposed
-from downslope_kernels.common.product import ACCUMULATE, ACTIVATE, BIAS, OVERWRITE, multiply, simply
+from downslope_kernels.common.product import ACCUMULATE, ACTIVATE, BIAS, OVERWRITE, simply
 from downslope_kernels.common.randomness import random_bits
+from downslope_kernels.common.skipping import multiply_skipping
 from downslope_kernels.dialect import Floats, Ints, at, inline, kernel
 from downslope_kernels.layers.attention import attend, attend_back
 from downslope_kernels.layers.program import (
@@ -90,7 +91,7 @@ def map_rows(out: Matrix, x: Matrix, program: Program, level: int, space: Space)
     how: int = BIAS if activation == IDENTITY else BIAS | ACTIVATE
     biases: Matrix = part_in(program.theta, program, level, BIASES, 1)
     weights: Matrix = part_in(program.theta, program, level, WEIGHTS, x.columns)
-    multiply(out, x, weights, simply(how, activation, biases), space.cells)
+    multiply_skipping(out, x, weights, simply(how, activation, biases), space.cells)
 
 
 @kernel
@@ -98,14 +99,16 @@ def learn_map(
     gradient: Floats, slopes: Matrix, x: Matrix, program: Program, level: int, space: Space
 ) -> None:
     sums: Matrix = part_in(gradient, program, level, WEIGHTS, x.columns)
-    multiply(sums, transposed(x), slopes, simply(ACCUMULATE, IDENTITY, sums), space.cells)
+    multiply_skipping(sums, transposed(x), slopes, simply(ACCUMULATE, IDENTITY, sums), space.cells)
     add_column_sums(at(gradient, about(program, level, BIASES)), slopes)
 
 
 @kernel
 def map_back(below: Matrix, slopes: Matrix, program: Program, level: int, space: Space) -> None:
     weights: Matrix = part_in(program.theta, program, level, WEIGHTS, below.columns)
-    multiply(below, slopes, transposed(weights), simply(OVERWRITE, IDENTITY, below), space.cells)
+    multiply_skipping(
+        below, slopes, transposed(weights), simply(OVERWRITE, IDENTITY, below), space.cells
+    )
 
 
 @kernel

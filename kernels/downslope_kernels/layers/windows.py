@@ -18,6 +18,8 @@ from downslope_kernels.dialect import (
 )
 from downslope_kernels.layers.program import ACROSS, BREADTH, DOWN, SOURCE, Program, about
 
+BAND_LINES = 256  # of patches, which stay in the L1 cache from one tap to the next
+
 
 class Window(NamedTuple):
     height: int
@@ -59,9 +61,8 @@ def places_inside(w: Window, dx: int) -> Span:
     return Span(first, max(0, last - first))
 
 
-@kernel
-def cut_patches(patches: Matrix, image: Matrix, w: Window) -> None:
-    """Each row of `patches` gets the pixels under one place of the window."""
+@inline
+def cut_band(patches: Matrix, image: Matrix, w: Window, band: Span) -> None:
     channels: int = image.columns
     height: int = image.rows // w.breadth
     is_inside: bool = w.left == 0 and places_inside(w, w.width - 1).size == w.places
@@ -70,7 +71,7 @@ def cut_patches(patches: Matrix, image: Matrix, w: Window) -> None:
     for dy in range(w.height):
         for dx in range(0, w.width, pixels):
             inside: Span = places_inside(w, dx)
-            for y in range(patches.rows // w.places):
+            for y in range(band.first, band.first + band.size):
                 row: int = y * w.down + dy - w.top
                 size: int = inside.size if 0 <= row < height else 0
                 out: Floats = at(row_at(patches, y * w.places), (dy * w.width + dx) * channels)
@@ -79,11 +80,17 @@ def cut_patches(patches: Matrix, image: Matrix, w: Window) -> None:
                     for x in range(w.places if size < w.places else 0):
                         store(out, x * patches.row_step + j, line_of(0.0))
                     for x in range(inside.first, inside.first + size):
-                        store(
-                            out,
-                            x * patches.row_step + j,
-                            load(start, x * w.across * image.row_step + j),
-                        )
+                        cells: Line = load(start, x * w.across * image.row_step + j)
+                        store(out, x * patches.row_step + j, cells)
+
+
+@kernel
+def cut_patches(patches: Matrix, image: Matrix, w: Window) -> None:
+    """Each row of `patches` gets the pixels under one place of the window."""
+    downs: int = patches.rows // w.places
+    band: int = 1 + BAND_LINES * LANES // (w.places * patches.row_step)
+    for y in range(0, downs, band):
+        cut_band(patches, image, w, Span(y, min(band, downs - y)))
 
 
 @kernel

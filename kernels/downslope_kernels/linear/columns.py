@@ -4,7 +4,7 @@ A row's products are added in the order of `row_dot`, so the layout changes no b
 """
 
 from downslope_kernels.common.links import Link, apply_link
-from downslope_kernels.common.matrix import Matrix, Span, padded, share
+from downslope_kernels.common.matrix import Matrix, Span, clear_cells, padded, share
 from downslope_kernels.common.table import Table, cells_at
 from downslope_kernels.dialect import (
     LANES,
@@ -15,7 +15,6 @@ from downslope_kernels.dialect import (
     fma,
     inline,
     kernel,
-    line_of,
     load,
     narrow,
     prange,
@@ -43,8 +42,7 @@ def band_dots(sums: Doubles, model: Linear, turned: Table, columns: int, rows: S
     step: int = padded(rows.size)
     for lane in range(LANES):
         own: Doubles = at(sums, lane * step)
-        for r in range(0, step, LANES):
-            store(own, r, line_of(0.0))
+        clear_cells(own, step)
         if whole + lane < columns:
             add_column(own, turned, whole + lane, model.coefs[whole + lane], rows, lane)
         for j in range(lane, whole, LANES):

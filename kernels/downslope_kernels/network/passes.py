@@ -26,6 +26,7 @@ from downslope_kernels.common.product import (
     simply,
 )
 from downslope_kernels.common.randomness import random_bits
+from downslope_kernels.common.skipping import multiply_skipping
 from downslope_kernels.common.table import gather
 from downslope_kernels.common.updates import Step, paced, update
 from downslope_kernels.dialect import (
@@ -130,7 +131,7 @@ def forward(net: Network, block: Block, source: Source, dropout: Dropout) -> Mat
             activate(values, field(net, i, ACTIVATION))
         else:
             finish: Finish = simply(BIAS | ACTIVATE, field(net, i, ACTIVATION), biases)
-            multiply(values, below, weights_in(net.theta, net, i), finish, block.panel)
+            multiply_skipping(values, below, weights_in(net.theta, net, i), finish, block.panel)
         if dropout.keep < 1.0:
             dropout_forward(values, net, i, dropout)
         below = values
@@ -157,7 +158,7 @@ def backward(net: Network, block: Block, dropout: Dropout, batch: int) -> None:
         if field(net, i, KIND) == EMBEDDING:
             multiply(slopes, above, weights, simply(how & DOTS, IDENTITY, values), block.panel)
             return
-        multiply(slopes, above, weights, simply(how, activation, values), block.panel)
+        multiply_skipping(slopes, above, weights, simply(how, activation, values), block.panel)
         if dropout.keep < 1.0:
             dropout_backward(slopes, values, net, i, dropout)
         above = slopes
@@ -166,9 +167,15 @@ def backward(net: Network, block: Block, dropout: Dropout, batch: int) -> None:
 
 
 @inline
+def share_of_rows(rows: int, part: int, parts: int) -> Span:
+    """A layer's rows are columns of the values below it, which are best read in whole Lines."""
+    return share(rows, LANES if rows >= 2 * LANES * parts else TILE_ROWS, part, parts)
+
+
+@inline
 def part_of(m: Matrix, by_rows: bool, part: int, parts: int) -> Matrix:
-    mine: Span = share(
-        m.rows if by_rows else m.columns, TILE_ROWS if by_rows else LANES, part, parts
+    mine: Span = (
+        share_of_rows(m.rows, part, parts) if by_rows else share(m.columns, LANES, part, parts)
     )
     return rows_of(m, mine.first, mine.size) if by_rows else columns_of(m, mine.first, mine.size)
 
@@ -235,12 +242,12 @@ def add_gradient(
         theta: Matrix = part_of(weights_in(net.theta, net, i), hidden, part, parts)
         finish: Finish = Finish(how, IDENTITY, theta, for_weights, upcoming)
         if i == 1 and skips_zeros(source):
-            mine = share(below.columns, TILE_ROWS, part, parts)
+            mine = share_of_rows(below.columns, part, parts)
             add_sparse_gradient(out, source, slopes, mine.first, (how & ACCUMULATE) != 0)
             if how & UPDATE:
                 update(theta, out, for_weights)
         else:
-            multiply(out, left, right, finish, block.panel)
+            multiply_skipping(out, left, right, finish, block.panel)
         upcoming = some_of(upcoming, 0, 0)  # the first layer's work grows with the rows' size
 
         out = part_of(biases_in(gradient, net, i), False, part, parts)

@@ -50,7 +50,7 @@ def predict(
 ) -> bool:
     """Fill rows `first` to `last` of `out`, and say whether all that was met was finite."""
     for thread in prange(threads):
-        mine: Span = share(last - first, LANES, thread, threads)
+        mine: Span = share(last - first, 1, thread, threads)
         span: Span = Span(first + mine.first, mine.size)
         predict_span(out, net, table, order, link, at(scratch, thread * room), capacity, span)
     probe: float = 0.0

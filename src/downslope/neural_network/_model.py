@@ -114,30 +114,11 @@ class Model:
         threads = threads_for(rows * self._row_flops) if rows > 1 else 1
         link, scratch = self._links[kind], self._take_scratch(threads)
         out = np.empty((rows, link.width))
-        table = (
-            X,
-            X.itemsize,
-            columns,
-            None,
-            None,
-            self.inputs.scaling,
-            None,
-        )  # quicker than a Table
+        table = X, X.itemsize, columns, None, None, self.inputs.scaling, None  # a Table is slower
         net, precision = self.network.for_kernels, self.network.shape.precision
+        room, block = self._room, self._capacity
         finite = run(
-            predict,
-            precision,
-            out,
-            net,
-            table,
-            None,
-            link,
-            scratch,
-            self._room,
-            self._capacity,
-            0,
-            rows,
-            threads,
+            predict, precision, out, net, table, None, link, scratch, room, block, 0, rows, threads
         )
         self._spare_scratch.append(scratch)
         return out if finite else None
@@ -160,13 +141,7 @@ class Model:
         threads = threads_for(len(out) * self._row_flops)
         precision = self.network.shape.precision
         scratch = self._take_scratch(threads)
-        fixed = (
-            out,
-            self.network.for_kernels,
-            self.table(rows),
-            picked,
-            self._links[kind],
-        )
+        fixed = out, self.network.for_kernels, self.table(rows), picked, self._links[kind]
         step = threads * max(self._capacity, self._brief_rows)
         finite = True
         for first in range(0, len(out), step):
@@ -198,23 +173,16 @@ class Model:
         found = [np.empty((rows.size, width)) for width in shape.widths[1:-1]]
         scratch = aligned_zeros(self._room, shape.precision)
         block, out = scratch[-capacity * shape.values_per_row :], self._empty(capacity, links.RAW)
+        link, space = self._links[links.RAW], (scratch, 0, capacity)
         for first in range(0, rows.size, capacity):
             some = Rows(rows.data[first : first + capacity]).plain()
-            fixed = (
-                self.network.for_kernels,
-                some.table(self.inputs.scaling),
-                None,
-                self._links[links.RAW],
-            )
-            if not run(
-                predict, shape.precision, out, *fixed, scratch, 0, capacity, 0, some.size, 1
-            ):
+            given = self.network.for_kernels, some.table(self.inputs.scaling), None, link
+            if not run(predict, shape.precision, out, *given, *space, 0, some.size, 1):
                 rows.refuse("X", self._overflow())
             for values, level in zip(found, shape.levels[1:], strict=False):
                 cells = block[level[layout.VALUES] * capacity :][: some.size * level[layout.STRIDE]]
-                values[first : first + capacity] = cells.reshape(some.size, -1)[
-                    :, : values.shape[1]
-                ]
+                cells = cells.reshape(some.size, -1)
+                values[first : first + capacity] = cells[:, : values.shape[1]]
         return found
 
     def _empty(self, rows: int, kind: int) -> Array:

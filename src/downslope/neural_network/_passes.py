@@ -82,13 +82,14 @@ class Passes:
     def _work_for(self, threads: int) -> Work:
         shape, shards = self._network.shape, self._shards
         apart = 1 < shards >= threads and (threads > 1 or shape.size <= FEW_PARAMETERS)
-        apart |= shards > 1 and self._table.centred is not None  # it could not add them in order
+        is_sparse = self._table.centred is not None
+        apart |= shards > 1 and is_sparse  # it could not add them in order
         if apart not in self._works:
             precision, line, most = shape.precision, lanes(shape.precision), self._pacer.most
             rows = -(-self._round_rows // shards) if apart else self._round_rows
             capacity = skewed(rows, precision)
             room = capacity * shape.room_per_row + PAGE_BYTES // ITEM_BYTES[precision]
-            blocks = room * (most if apart else 1)
+            blocks = room * (1 if not apart else most if is_sparse else min(most, shards))
             needed = (blocks + (3 + shards) * shape.span) * ITEM_BYTES[precision]
             require_memory(needed, f"Training a network of widths {shape.widths}")
             self._works[apart] = Work(

@@ -85,10 +85,8 @@ class Walker:
             results = aligned_zeros(threads * room, "float64")
         else:
             block = min(rows.size, max(256, BLOCK_BYTES * rows.size // (8 * rows.cells + 1)), 2**16)
-        places, table = (
-            np.empty(((MARK_WORDS + 2) * block + NODES_AHEAD) * threads, np.int64),
-            rows.table(),
-        )
+        places = np.empty(((MARK_WORDS + 2) * block + NODES_AHEAD) * threads, np.int64)
+        table = rows.table()
         step = max(CALL_VISITS // errand.trees, threads * max(block, STRIP))
         for first in range(0, rows.size, step):
             some = first, min(first + step, rows.size)
