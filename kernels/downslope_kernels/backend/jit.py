@@ -37,7 +37,23 @@ SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
 FLAGS = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 
 
-class _Deferred(JITCodeLibrary):
+class _Lean(JITCodeLibrary):
+    """Numba would also run passes over mere declarations, and a whole round that serves only to
+    prune reference counts, of which kernels have none."""
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+        for function in module.functions:
+            if not function.is_declaration:
+                passes, builder = self._codegen._function_pass_manager()
+                passes.run(function, builder)
+
+    def _optimize_final_module(self) -> None:
+        passes, builder = self._codegen._module_pass_manager()
+        passes.run(self._final_module, builder)
+
+
+class _Deferred(_Lean):
     """Code that is only linked into a caller.
 
     Left alone, Numba optimises and assembles the matrix product again at each level of calls above
@@ -71,7 +87,7 @@ class _CalleeCompiler(Compiler):
 class _EntryCompiler(_CalleeCompiler):
     def __init__(self, *args: Any) -> None:
         super().__init__(*args)
-        self.state.library = cpu_target.target_context.codegen().create_library("downslope")
+        self.state.library = _Lean(cpu_target.target_context.codegen(), "downslope")
         self.state.library.enable_object_caching()
 
 

@@ -47,3 +47,13 @@ def ask_for(upcoming: Upcoming) -> None:
         # One line more: rows are not aligned, and even a masked load waits for all that it spans.
         for offset in range(0, size + LINE_BYTES, LINE_BYTES):
             prefetch(upcoming.cells, start + offset)
+
+
+@inline
+def ask_for_share(upcoming: Upcoming, work: int, work_left: int) -> Upcoming:
+    """Ask for as many as go with this much of the work that is left. Returns the rest."""
+    if upcoming.rows <= 0:
+        return upcoming
+    due: int = upcoming.rows * work // work_left
+    ask_for(some_of(upcoming, 0, due))
+    return some_of(upcoming, due, upcoming.rows)

@@ -98,6 +98,11 @@ def finish_rows(c: Matrix, extra: Matrix, later: int, finish: Finish) -> None:
         apply_slope(c, extra, finish.activation)
 
 
+@inline
+def needs_packing(b: Matrix, rows: int) -> bool:
+    return b.column_step != 1 or (b.row_step > PACK_LINES * LANES and rows >= PACK_ROWS)
+
+
 @kernel
 def pack(panel: Floats, b: Matrix, by_lines: bool) -> Matrix:
     """Copy a strip of b into consecutive memory. A transposed b is read in whole squares.
@@ -280,7 +285,7 @@ def multiply(c: Matrix, a: Matrix, b: Matrix, finish: Finish, panel: Floats) -> 
         multiply_by_dots(c, a, b, finish)
         return
     upcoming: Upcoming = finish.upcoming
-    packs: bool = b.column_step != 1 or (b.row_step > PACK_LINES * LANES and a.rows >= PACK_ROWS)
+    packs: bool = needs_packing(b, a.rows)
     by_lines: bool = packs and STRIP_LINES == 1 and a.rows >= PACK_ROWS
     spare: Floats = at(panel, STRIP_ROOM * LANES)
     for p in range(0, a.columns, DEPTH):

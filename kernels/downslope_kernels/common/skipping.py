@@ -4,7 +4,7 @@ A word of bits marks which of 64 terms are not zero, and only those are added. T
 order of `multiply`, so for finite factors the choice between the two changes only the time.
 """
 
-from downslope_kernels.common.lookahead import Upcoming, ask_for, claim_cells, some_of
+from downslope_kernels.common.lookahead import Upcoming, ask_for_share, claim_cells, some_of
 from downslope_kernels.common.matrix import (
     Matrix,
     clear_cells,
@@ -23,14 +23,13 @@ from downslope_kernels.common.product import (
     DEPTH,
     DOTS,
     OVERWRITE,
-    PACK_LINES,
-    PACK_ROWS,
     UPDATE,
     Finish,
     finish_rows,
     how_in_pass,
     left_for_later,
     multiply,
+    needs_packing,
     pack,
     put_row,
 )
@@ -162,7 +161,8 @@ def multiply_band(
     """Up to BAND_ROWS rows and DEPTH terms. `extra` is that part of the finish's."""
     marks: Ints = as_ints(at(panel, MARKS_AT * LANES))
     mark_terms(marks, a)
-    clear_cells(at(panel, ZEROS_AT * LANES), 4 * LANES)
+    zeros: Floats = at(panel, ZEROS_AT * LANES)
+    clear_cells(zeros, 4 * LANES)
     later: int = left_for_later(finish)
     is_direct: bool = c.column_step == 1 and (finish.how & (UPDATE | ACCUMULATE)) != UPDATE
     upcoming: Upcoming = finish.upcoming
@@ -171,21 +171,17 @@ def multiply_band(
         lines: int = padded(c.columns - j) // LANES
         lines = 3 if lines > 4 and lines % 4 else min(lines, 4)
         out: Matrix = columns_of(c, j, lines * LANES)
-        due: int = upcoming.rows * out.columns // (c.columns - j)
-        ask_for(some_of(upcoming, 0, due))
-        upcoming = some_of(upcoming, due, upcoming.rows)
+        upcoming = ask_for_share(upcoming, out.columns, c.columns - j)
         if finish.how & CLAIM:
             claim_cells(out if c.column_step == 1 else transposed(out))
         sums: Matrix = Matrix(at(panel, SUMS_AT * LANES), out.rows, out.columns, 4 * LANES, 1)
         beside: Matrix = columns_of(extra, j, out.columns)
-        first: Floats = (
-            at(finish.extra.data, j) if finish.how & BIAS else at(panel, ZEROS_AT * LANES)
-        )
+        first: Floats = at(finish.extra.data, j) if finish.how & BIAS else zeros
         start: Matrix = Matrix(first, out.rows, out.columns, 0, 1)
         for p in range(0, a.columns, WORD):
             left: Matrix = columns_of(a, p, WORD)
             right: Matrix = columns_of(rows_of(b, p, WORD), j, out.columns)
-            if b.column_step != 1 or (b.row_step > PACK_LINES * LANES and a.rows >= PACK_ROWS):
+            if needs_packing(b, a.rows):
                 right = pack(panel, right, False)
             words: Ints = at(marks, p // WORD * BAND_ROWS)
             how: int = OVERWRITE
@@ -219,8 +215,9 @@ def cost_of_skipping(a: Matrix, columns: int, limit: float) -> float:
     sampled: int = min(stored.rows, SAMPLED_ROWS)
     terms: int = 0
     for k in range(sampled):
+        cells: Floats = row_at(stored, (2 * k + 1) * stored.rows // (2 * sampled))
         for j in range(0, stored.columns, LANES):
-            terms += count_ones(nonzero_lanes(load(row_at(stored, k), j)))
+            terms += count_ones(nonzero_lanes(load(cells, j)))
     return cost + strips * TERM_COST * terms * stored.rows / sampled
 
 

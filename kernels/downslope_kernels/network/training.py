@@ -12,7 +12,7 @@ shards of rows, whose gradients are added in order. Threads can reach those sums
 from typing import NamedTuple
 
 from downslope_kernels.common.examples import Examples, gather_targets
-from downslope_kernels.common.lookahead import Upcoming, some_of
+from downslope_kernels.common.lookahead import Upcoming, ask_for_share, some_of
 from downslope_kernels.common.losses import Loss, apply_loss
 from downslope_kernels.common.matrix import Matrix, Span, row_at, rows_of, share, shifted
 from downslope_kernels.common.product import ACCUMULATE, CLAIM, OVERWRITE, PANEL_LINES, UPDATE
@@ -65,6 +65,7 @@ from downslope_kernels.network.passes import (
 from downslope_kernels.network.sparse import Source
 
 MERGE_LINES = 32  # added up, and then updated while they are in the L1 cache
+FEW_SHARDS = 2  # their next rows are asked for as late as the update, and so are still in the cache
 
 
 class Work(NamedTuple):
@@ -135,12 +136,11 @@ def propagate(job: Job, block: Block, position: int, batch: int, tally: Doubles)
 
 
 @inline
-def coming_after(job: Job, now: Round, rows: Span) -> Upcoming:
-    """The rows that will take the place of these in the next round."""
+def coming_after(job: Job, now: Round, rows: Span, is_due: bool) -> Upcoming:
+    """The rows that will take the place of these in the next round, or none."""
     first: int = now.first + now.rows + rows.first
-    return upcoming_rows(
-        job.table, job.examples.order, first, min(rows.size, job.examples.size - first)
-    )
+    count: int = min(rows.size, job.examples.size - first) if is_due else 0
+    return upcoming_rows(job.table, job.examples.order, first, count)
 
 
 @inline
@@ -161,32 +161,29 @@ def split_rows(job: Job, now: Round, step: Step, part: int, parts: int) -> None:
             propagate(job, block, now.first + rows.first, now.batch, at(work.tallies, rows.first))
         if work.apart:
             gradient: Floats = at(work.gradients, run * work.span)
-            how: int = now.how & ACCUMULATE if run == 0 else OVERWRITE
-            upcoming: Upcoming = coming_after(job, now, rows)
+            how: int = CLAIM | (now.how & ACCUMULATE if run == 0 else OVERWRITE)
+            soon: Upcoming = coming_after(job, now, rows, runs > FEW_SHARDS)
             source: Source = source_at(job, now.first + rows.first)
             add_gradient(
-                gradient,
-                job.net,
-                block,
-                source,
-                work.ones,
-                how | CLAIM,
-                step,
-                work.paces,
-                upcoming,
-                0,
-                1,
+                gradient, job.net, block, source, work.ones, how, step, work.paces, soon, 0, 1
             )
 
 
 @kernel
 def merge_shards(
-    parameters: Matrix, gradient: Matrix, shards: int, span: int, home: int, step: Step
+    parameters: Matrix,
+    gradient: Matrix,
+    shards: int,
+    span: int,
+    home: int,
+    step: Step,
+    soon: Upcoming,
 ) -> None:
     """Add up the shards' gradients in that of `home`, and take the step."""
     height: int = MERGE_LINES * LANES // max(gradient.columns, LANES) + 1
     for top in range(0, gradient.rows, height):
         some: Matrix = rows_of(gradient, top, height)
+        soon = ask_for_share(soon, some.rows, gradient.rows - top)
         for r in range(some.rows):
             sums: Floats = row_at(some, r)
             for j in range(0, some.columns, LANES):
@@ -211,15 +208,19 @@ def split_parameters(job: Job, now: Round, step: Step, part: int, parts: int) ->
     if work.apart:
         # A thread writes where its own cache holds the lines, unless the sums must be kept.
         home: int = 0 if step.rule == NO_UPDATE else part * shards // parts
+        mine: Span = share(now.rows, 1, part, parts)
+        soon: Upcoming = coming_after(job, now, mine, shards <= FEW_SHARDS)
         for i in range(1, net.depth + 1):
             theta: Matrix = part_of(weights_in(net.theta, net, i), i < net.depth, part, parts)
             sums: Matrix = part_of(weights_in(work.gradients, net, i), i < net.depth, part, parts)
-            merge_shards(theta, sums, shards, work.span, home, paced(step, work.paces, 2 * i))
+            merge_shards(theta, sums, shards, work.span, home, paced(step, work.paces, 2 * i), soon)
+            soon = some_of(soon, 0, 0)
             theta = part_of(biases_in(net.theta, net, i), False, part, parts)
             sums = part_of(biases_in(work.gradients, net, i), False, part, parts)
-            merge_shards(theta, sums, shards, work.span, home, paced(step, work.paces, 2 * i + 1))
+            pace: Step = paced(step, work.paces, 2 * i + 1)
+            merge_shards(theta, sums, shards, work.span, home, pace, soon)
         return
-    upcoming: Upcoming = coming_after(job, now, share(now.rows, LANES, part, parts))
+    upcoming: Upcoming = coming_after(job, now, share(now.rows, LANES, part, parts), True)
     for shard in range(shards):
         rows: Span = share(now.rows, 1, shard, shards)
         how: int = ACCUMULATE if shard > 0 else now.how & ACCUMULATE
@@ -227,7 +228,7 @@ def split_parameters(job: Job, now: Round, step: Step, part: int, parts: int) ->
             how |= UPDATE
         block: Block = block_of(work, rows.first, rows.size, part)
         due: Span = share(upcoming.rows, 1, shard, shards)
-        soon: Upcoming = some_of(upcoming, due.first, due.size)
+        soon = some_of(upcoming, due.first, due.size)
         source: Source = source_at(job, now.first + rows.first)
         add_gradient(
             work.gradients, net, block, source, work.ones, how, step, work.paces, soon, part, parts
