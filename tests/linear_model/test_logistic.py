@@ -163,3 +163,14 @@ def test_a_hessian_for_each_class_finds_the_same_optimum(monkeypatch):
         iterations.append(model.n_iter_[0])
     assert_allclose(model.predict_proba(X), whole.predict_proba(X), atol=1e-4)
     assert iterations[1] < iterations[0] / 3
+
+
+def test_counts_of_words_need_few_steps():
+    """The classes are all but separable, so rare columns feel little but the penalty."""
+    rng, y = np.random.default_rng(0), np.arange(300) % 2
+    X = np.zeros((300, 6000))
+    np.add.at(X, (np.arange(300)[:, None], (6000 ** rng.random((300, 400))).astype(int)), 1)
+    X[:, 20:60] *= 1 + y[:, None]
+    model = LogisticRegression().fit(sparse.csr_array(X), y)
+    assert_optimal(model, X, y, np.ones(300), 0, 1)
+    assert model.n_iter_[0] < 70

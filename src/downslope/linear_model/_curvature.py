@@ -12,8 +12,10 @@ within one orthant at a time (Andrew and Gao, 2007).
 
 import math
 from collections import deque
+from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg.blas import daxpy
 from scipy.linalg.lapack import dpotrf, dpotrs
 
 from downslope._memory import Array, round_up
@@ -24,7 +26,7 @@ from downslope_kernels.backend import run
 from downslope_kernels.common.losses import LOGISTIC, SOFTMAX, Loss
 from downslope_kernels.linear.coordinates import sweep_coordinates
 
-MEMORY = 12  # pairs of a move and the change in gradient that it brought
+MEMORY = 12  # secants
 LARGEST_HESSIAN = 5000  # parameters
 ROWS_PER_PARAMETER = 10  # in the first sample
 PYTHON_COST = 6e6  # of any pass, in the units of `row_cost`
@@ -35,6 +37,19 @@ CHEAP, NEAR, PATIENCE = 5, 1e-3, 5
 FINISH = 2  # the passes that are left even with the best Hessian
 JITTER = 1e-12  # of the diagonal; redundant columns leave the Hessian singular
 SWEEP_CELLS = 1e8
+FLATNESS = 0.07  # times a class's share of the objective: how a column's spread counts as curvature
+
+
+class Secant(NamedTuple):
+    """A move, and the change in gradient that it brought."""
+
+    move: Array
+    change: Array
+    dot: float
+
+    @classmethod
+    def of(cls, move: Array, change: Array) -> Secant:
+        return cls(move.ravel(), change.ravel(), float(np.vdot(move, change)))
 
 
 class Curvature:
@@ -42,8 +57,9 @@ class Curvature:
         self._design, self._kind, self._penalty = design, loss.kind, penalty
         self._outputs = len(loss.outputs)
         self._size = self._outputs * len(design.factors)
-        self._pairs: deque[tuple[Array, Array]] = deque(maxlen=MEMORY)
+        self._secants: deque[Secant] = deque(maxlen=MEMORY)
         self._factors: list[Array] = []
+        self._flattens = loss.kind in (LOGISTIC, SOFTMAX) and bool(penalty.l2.any())
         self._is_final = False  # whether another Hessian would be the same as this one
         self._promises: list[float] = []
         self._pass_cost = design.pass_cost(self._outputs) + 3000 * self._size + PYTHON_COST
@@ -69,7 +85,7 @@ class Curvature:
         return min(rows, self._design.size) * self._row_cost + factoring
 
     def learn(self, move: Array, change: Array, promise: float) -> None:
-        self._pairs.append((move, change))
+        self._secants.append(Secant.of(move, change))
         self._promises.append(promise)
         self._credit += self._pass_cost
 
@@ -87,18 +103,20 @@ class Curvature:
             new[(new * theta < 0) & self._penalty.kinked] = 0.0
         return new
 
-    def step(self, theta: Array, gradient: Array, slope: Array) -> Array:
+    def step(self, theta: Array, gradient: Array, slope: Array, value: float) -> Array:
         if self.is_proximal:
             return self._proximal_step(theta, gradient, 1e-3 * float(np.abs(slope).max()))
         if not self._penalty.is_smooth:
             held = (theta == 0) & self._penalty.kinked
             free = ~(held & (slope == 0))
-            step = self._quasi_newton(slope, [(s * free, y * free) for s, y in self._pairs])
+            within = free.ravel()
+            secants = [Secant.of(s * within, y * within) for s, y, _ in self._secants]
+            step = self._quasi_newton(slope, secants, value)
             return np.where(held & (step * slope >= 0), 0.0, step)
         budget = min(self._credit, self._pass_cost * (self._passes_left() - FINISH) / 2)
         if self._polishes and self._promises and self._promises[-1] < NEAR:
             self._polishes, self._rows, budget = False, self._design.size, math.inf
-        elif self._polishes and self._factors and len(self._pairs) < PATIENCE:
+        elif self._polishes and self._factors and len(self._secants) < PATIENCE:
             budget = 0.0
         if self._cost(self._rows) <= budget and not self._is_final:
             self._is_final = (
@@ -106,33 +124,36 @@ class Curvature:
             )
             self._factors = [_cholesky(block) for block in self._hessians(theta, self._rows)]
             self._rows, self._credit = min(2 * self._rows, self._design.size), 0.0
-            self._pairs.clear()
-        return self._quasi_newton(slope, list(self._pairs))
+            self._secants.clear()
+        return self._quasi_newton(slope, list(self._secants), value)
 
-    def _first_guess(self, vector: Array) -> Array:
+    def _first_guess(self, vector: Array, value: float) -> Array:
         if not self._factors:
-            return vector
+            return self._eased(vector, value) if self._flattens and self._secants else vector
         each = zip(self._factors, vector.reshape(self._blocks, -1), strict=True)
         guess = np.array([dpotrs(factor, part, lower=1)[0] for factor, part in each])
         # Blocks alone would drift where all classes move alike, and only the penalty pulls back.
-        return np.asarray(guess - guess.mean(0) if self._blocks > 1 else guess).reshape(
-            vector.shape
-        )
+        return np.asarray(guess - guess.mean(0) if self._blocks > 1 else guess).ravel()
 
-    def _quasi_newton(self, slope: Array, pairs: list[tuple[Array, Array]]) -> Array:
+    def _eased(self, vector: Array, value: float) -> Array:
+        """The log loss flattens as it falls, which leaves the penalty to curve rare columns."""
+        diagonal = self._penalty.l2 + max(FLATNESS * value / self._outputs, JITTER)
+        return (vector.reshape(self._outputs, -1) / diagonal).ravel()
+
+    def _quasi_newton(self, slope: Array, secants: list[Secant], value: float) -> Array:
         """The two-loop recursion (Nocedal, 1980)."""
-        useful = [(s, y, dot) for s, y in pairs if (dot := float(np.vdot(s, y))) > 1e-300]
-        step, shares = -slope, []
+        useful = [each for each in secants if each.dot > 1e-300]
+        step, shares = -slope.ravel(), []
         for s, y, dot in reversed(useful):
             shares.append(np.vdot(s, step) / dot)
-            step -= shares[-1] * y
-        step = self._first_guess(step)
+            step = daxpy(y, step, a=-shares[-1])
+        step = self._first_guess(step, value)
         if useful:
             _, y, dot = useful[-1]
-            step *= dot / np.vdot(y, self._first_guess(y))
+            step *= dot / np.vdot(y, self._first_guess(y, value))
         for s, y, dot in useful:
-            step += (shares.pop() - np.vdot(y, step) / dot) * s
-        return step
+            step = daxpy(s, step, a=shares.pop() - np.vdot(y, step) / dot)
+        return step.reshape(slope.shape)
 
     def _hessians(self, theta: Array, rows: int) -> Array:
         """The whole one, or else one for each class."""

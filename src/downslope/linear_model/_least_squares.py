@@ -1,12 +1,11 @@
 """Chooses how to solve a least-squares problem, and holds the ways for those too wide to factor."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg.lapack import dpocon, dpotrf, dpotrs
-from scipy.sparse import diags_array
-from scipy.sparse.linalg import LinearOperator, cg
 
 from downslope._data.coordinates import scaler_for
 from downslope._data.rows import CHUNK_CELLS, Rows
@@ -109,8 +108,7 @@ def _iteratively(sample: Sample, task: Task) -> Solution:
 
     # Steps in raw units stay among the mixes of the rows, where the shortest answer lies.
     scales = 1.0 / np.where(design.factors > 0, design.factors, np.inf)
-    raw_steps = diags_array(np.square(scales / (scales.max() or 1.0)).clip(min=1e-30))
-    curvature = LinearOperator((size, size), curve, dtype=float)
+    raw_steps = np.square(scales / (scales.max() or 1.0)).clip(min=1e-30)
     for target, scaling in enumerate(outputs.scaling.T):
         aimed = design_of(sample.only_targets([target]), scaler, False, Scaler(scaling[:, None]))
         if task.positive:
@@ -118,13 +116,34 @@ def _iteratively(sample: Sample, task: Task) -> Solution:
             theta, failed = optimum.theta[0], optimum.reason == MAX_ITER
             iterations += optimum.iterations
         else:
-            problem = curvature, -aimed.slopes(loss)(zeros)[1][0]
-            theta, failed = zeros[0], True
+            side, theta, failed = -aimed.slopes(loss)(zeros)[1][0], np.zeros(size), True
             if task.l2 == 0:
-                theta, failed = cg(*problem, rtol=task.tol, maxiter=task.max_iter // 2, M=raw_steps)
+                failed = not _conjugate(curve, side, theta, raw_steps, task.tol, task.max_iter // 2)
             if failed:
-                theta, failed = cg(*problem, theta, rtol=task.tol, maxiter=task.max_iter)
+                failed = not _conjugate(curve, side, theta, 1.0, task.tol, task.max_iter)
         thetas.append(theta)
         reason = MAX_ITER if failed else reason
     coefs, intercepts = design.to_raw(np.array(thetas) / outputs.factor[:, None])
     return Solution(coefs, intercepts + outputs.centre, None, max(1, iterations), reason)
+
+
+def _conjugate(
+    curve: Callable[[Array], Array], side: Array, theta: Array, steps: Any, tol: float, most: int
+) -> bool:
+    """Move theta until curve(theta) is `side`, by conjugate gradients. Say whether it got there.
+
+    SciPy's solver spends longer in its wrappers than a pass over a small table takes.
+    """
+    rest, goal = side - curve(theta) if theta.any() else side.copy(), tol**2 * (side @ side)
+    direction, last = np.zeros(len(side)), 1.0
+    for _ in range(most):
+        if rest @ rest <= goal:
+            return True
+        eased = rest * steps
+        size = rest @ eased
+        direction, last = eased + size / last * direction, size
+        change = curve(direction)
+        length = size / (direction @ change)
+        theta += length * direction
+        rest -= length * change
+    return False

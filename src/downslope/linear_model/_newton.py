@@ -58,7 +58,7 @@ def minimise(
     for iteration in range(1, max_iter + 1):
         report(point.value)
         slope = penalty.steepest(point.theta, point.gradient)
-        step = curvature.step(point.theta, point.gradient, slope)
+        step = curvature.step(point.theta, point.gradient, slope, point.value)
         promise, worth = -float(np.vdot(slope, step)), max(point.value, floor)
         if curvature.is_proximal:
             promise = penalty.l1_value(point.theta) - penalty.l1_value(point.theta + step)
