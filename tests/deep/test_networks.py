@@ -1,3 +1,4 @@
+import copy
 import subprocess
 import sys
 
@@ -80,6 +81,20 @@ def test_other_forms_of_sequences():
     tables = [pd.DataFrame(each, columns=["a", "b"]) for each in SEQUENCES[:8]]
     with pytest.raises(ValueError, match="same order"):
         fitted(tables).predict([tables[0][["b", "a"]]])
+
+
+def test_no_call_leaves_a_trace_in_the_next(force_threads):
+    X = np.random.default_rng(0).normal(size=(90, 7, 3))
+    layers = [nn.Dense(8, "relu"), nn.TransformerBlock(heads=2, hidden=9), nn.MeanPool()]
+    model = NetworkRegressor(layers, max_iter=1, tol=None).fit(X, X[:, 0, 0])
+    calls = [X[:1], X, X[:3], [X[0, :2], X[1]], X[:, :4], X[:1]]
+    expected = [copy.deepcopy(model).predict(each) for each in calls]
+    for threads, each, answers in zip([1, 1, 3, 1, 3, 1], calls, expected, strict=True):
+        force_threads(threads)
+        assert_array_equal(model.predict(each), answers)
+        with pytest.raises(ValueError, match="NaN"):
+            model.predict([part * np.nan for part in each])
+        assert_array_equal(model.predict(each), answers)
 
 
 def test_the_summary(capsys):

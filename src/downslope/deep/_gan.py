@@ -17,6 +17,7 @@ from downslope._formula import StackFormula
 from downslope._memory import Array, aligned_zeros, require_memory
 from downslope._objective import Objective
 from downslope.deep._graph import GRAIN, VECTOR, Graph, Tensor
+from downslope.deep._prediction import raw_predictions
 from downslope.deep._ranges import Ranges
 from downslope.deep._samples import Runs, read_runs
 from downslope.deep._saving import checked_layers, restored_stack, saved_stack
@@ -160,7 +161,7 @@ class GAN(Estimator):
         items = Runs(noise, noise, ones, VECTOR).items(
             Scaler.identity(latent), self._stack.precision
         )
-        standard = Workshop(self._stack, 1).predict(items, ones).reshape(n_samples, *self._shape)
+        standard = raw_predictions(self._stack, 1, items, ones).reshape(n_samples, *self._shape)
         return self._ranges.apply(standard * self._units[1] + self._units[0])
 
     def _formula(self) -> StackFormula:

@@ -137,6 +137,13 @@ class Graph:
                 raise ValueError(f"{op.label} needs more steps than a sequence's {given.min()}.")
         return found
 
+    def answers_for(self, rows: Array) -> Array:
+        """The rows of the output, for samples of these many rows."""
+        usual, answers = self.input.height * self.input.breadth, self.output.height
+        return (
+            np.full(len(rows), answers) if (rows == usual).all() else self.rows_by_level(rows)[-1]
+        )
+
     def _misfit(self, x: Tensor, wanted: str) -> ValueError:
         return ValueError(f"{self._label} gets {x.form} of shape {x.shape}, and needs {wanted}.")
 

@@ -19,17 +19,17 @@ from downslope._fields import Fields
 from downslope._memory import Array
 from downslope._objective import Objective
 from downslope.deep._graph import FIXED, SEQUENCE, TOKENS, VECTOR, Graph
+from downslope.deep._prediction import raw_predictions
 from downslope.deep._samples import Runs, RunSample, read_runs
 from downslope.deep._saving import checked_layers, restored_stack, saved_stack
 from downslope.deep._stack import Stack, size_of
 from downslope.deep._trainer import StackTrainer
-from downslope.deep._workshop import Workshop
 from downslope.layers import Dense, Embedding
 from downslope_kernels.common.updates import Optimiser
 from downslope_kernels.layers.program import FLATTEN
 
 USUAL_LAYERS = Dense(128, "relu"), Dense(128, "relu")
-CHUNK_CELLS = 2**22  # that are scaled at a time, to predict
+CHUNK_CELLS = 2**20  # that are scaled at a time, to predict
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -81,7 +81,7 @@ class Network(Optimised):
         if isinstance(X, Rows):
             return read(X, y, weights)
         runs: Runs = self._read_rows(X, reset=reset)
-        answers = self._graph.rows_by_level(runs.lengths)[-1]
+        answers = self._graph.answers_for(runs.lengths)
         if not self._is_by_step:
             return RunSample(**vars(read(runs, y, weights)), answers=answers)
         weights = read_weights(weights, runs.size)
@@ -169,13 +169,13 @@ class Network(Optimised):
     def _answer(self, X: Any, link: Callable[[Array], Array]) -> Any:
         """A row for each sample. With a target for each step, they take X's own arrangement."""
         runs: Any = self._rows_to_predict(X)
-        answers, longest = self._graph.rows_by_level(runs.lengths)[-1], runs.lengths.max()
-        workshop, step = Workshop(self._stack, longest), CHUNK_CELLS // (longest * runs.columns) + 1
+        answers, longest = self._graph.answers_for(runs.lengths), int(runs.lengths.max())
+        step = CHUNK_CELLS // (longest * runs.columns) + 1
         parts = []
         for first in range(0, runs.size, step):
             some = slice(first, first + step)
             items = runs.items(self._scaling[0], self._stack.precision, some)
-            parts.append(workshop.predict(items, answers[some]))
+            parts.append(raw_predictions(self._stack, longest, items, answers[some]))
             if not (np.isfinite(items.cells).all() and np.isfinite(parts[-1]).all()):
                 runs.rows.refuse("X", "X has values so large that the network overflows.")
         found = link(np.concatenate(parts))

@@ -31,13 +31,20 @@ class Runs(Rows):
     def items(self, scaler: Scaler, precision: str, some: slice = slice(None)) -> Items:
         """Centred in float64 and then narrowed, so that a large offset costs no digits."""
         first, last, _ = some.indices(self.size)
-        table = self.rows.data[self.starts[first] : self.starts[last]]
-        require_memory(table.size * ITEM_BYTES[precision], f"A {precision} copy of X")
-        cells = aligned_zeros(table.size + GRAIN, precision)
-        out, step = cells[: table.size].reshape(table.shape), CHUNK_CELLS // self.columns + 1
+        table, rows = self.rows.data, self.starts[last] - self.starts[first]
+        if rows < self.rows.size:
+            table = table[self.starts[first] : self.starts[last]]
+        require_memory(rows * self.columns * ITEM_BYTES[precision], f"A {precision} copy of X")
+        cells = aligned_zeros(rows * self.columns + GRAIN, precision)
+        out, step = cells[:-GRAIN].reshape(table.shape), CHUNK_CELLS // self.columns + 1
         with np.errstate(over="ignore"):  # a row of no weight may hold anything
-            for top in range(0, len(table), step):
-                out[top : top + step] = scaler.apply(table[top : top + step])
+            if self.rows.is_sparse:
+                owners, j = np.arange(rows).repeat(np.diff(table.indptr)), table.indices
+                out[:] = scaler.apply(np.zeros(self.columns)).astype(precision)
+                out[owners, j] = Scaler(scaler.scaling[:, j]).apply(table.data)
+            else:
+                for top in range(0, rows, step):
+                    out[top : top + step] = scaler.apply(table[top : top + step])
         return Items(cells, self.starts[first : last + 1] - self.starts[first], None)
 
 
@@ -76,9 +83,7 @@ def read_runs(model: Any, X: Any, vocabulary: int | None, known: Tensor | None) 
         raise ValueError(f"Each sample in X must be {known.form}, {NEEDS[known.form]}, as in fit.")
     else:
         rows = read_rows(model, X, reset=known is None)
-        require_memory(8 * rows.size * rows.columns * rows.is_sparse, "X as a dense table")
-        table = rows.data.toarray() if rows.is_sparse else rows.data
-        return Runs(table, table, np.ones(rows.size, np.int64), VECTOR)
+        return Runs(rows.data, rows.data, np.ones(rows.size, np.int64), VECTOR)
     found = runs.tensor
     if known is None:
         model.n_features_in_ = runs.columns

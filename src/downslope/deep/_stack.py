@@ -1,6 +1,7 @@
 """A graph with its parameters, laid out as the kernels want them."""
 
 import itertools
+from collections import deque
 from typing import Any, Self
 
 import numpy as np
@@ -32,6 +33,7 @@ class Stack:
         require_memory(3 * self.span * ITEM_BYTES[precision], "A network of these layers")
         self.state = aligned_zeros(3 * self.span, precision).reshape(3, self.span)
         self.theta = self.state[0]
+        self.spare_layout: deque[Any] = deque(maxlen=1)  # for prediction
 
     def step_of(self, part: Parameter) -> int:
         return part.parts * round_up(part.width, self.line)

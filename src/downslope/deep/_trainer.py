@@ -11,6 +11,7 @@ from downslope._descent.pacing import pacer_for
 from downslope._descent.plan import Progress
 from downslope._memory import Array, aligned_zeros
 from downslope._objective import Objective
+from downslope.deep._prediction import raw_predictions
 from downslope.deep._samples import RunSample
 from downslope.deep._stack import Stack
 from downslope.deep._workshop import FEW_SAMPLES, Workshop
@@ -49,8 +50,8 @@ class StackTrainer(Learner):
         self.state, self.theta = stack.state, stack.theta
         tables = {id(each.runs): each.runs for each in samples if each is not None}
         self._items = {key: runs.items(inputs, stack.precision) for key, runs in tables.items()}
-        self._workshops = {key: Workshop(stack, runs.lengths.max()) for key, runs in tables.items()}
-        judged, workshop = sample.judged(), self._workshops[id(sample.runs)]
+        self._workshop = workshop = Workshop(stack, sample.runs.lengths.max())
+        judged = sample.judged()
         examples, self._weight = objective.examples(judged, stack.precision), judged.weight
         starts = np.concatenate([[0], np.cumsum(sample.answers)])
         self._answers = Answers(examples.targets, examples.width, examples.weights, starts)
@@ -65,7 +66,8 @@ class StackTrainer(Learner):
     def raw_predictions(self, sample: Sample) -> Array:
         assert isinstance(sample, RunSample)
         items = self._items[id(sample.runs)]._replace(order=sample.picked)
-        return self._workshops[id(sample.runs)].predict(items, sample.pick(sample.answers))
+        longest = int(sample.runs.lengths.max())
+        return raw_predictions(self._stack, longest, items, sample.pick(sample.answers))
 
     def run_epoch(self, schedule: Schedule, progress: Progress) -> float:
         pace = Pace(self.batch, self.size, progress.steps, progress.seed, progress.rows)
@@ -85,7 +87,7 @@ class StackTrainer(Learner):
     def _run(
         self, order: Array | None, pace: Pace, optimiser: Optimiser, schedule: Schedule
     ) -> float:
-        workshop, gradients = self._workshops[id(self._runs)], self._gradients
+        workshop, gradients = self._workshop, self._gradients
         if not self._built:
             capacity = min(workshop.capacity, -(-self.batch // gradients.shards))
             self._built = workshop.build(capacity, self._pacer.most, max(pace.seed, 0))

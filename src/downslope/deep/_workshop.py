@@ -2,27 +2,22 @@
 
 import numpy as np
 
-from downslope._descent.pacing import LONGEST_CALL
 from downslope._memory import (
     ITEM_BYTES,
     PAGE_BYTES,
     Array,
     aligned_zeros,
-    empty_result,
     require_memory,
     round_up,
     scratch_zeros,
 )
 from downslope.deep._graph import Operation
 from downslope.deep._stack import Stack, size_of
-from downslope_kernels.backend import FLOPS_PER_SECOND, run, threads_for
 from downslope_kernels.common.product import PANEL_LINES
 from downslope_kernels.layers import program as ops
-from downslope_kernels.layers.ends import Items
 from downslope_kernels.layers.program import Program, Rooms
 from downslope_kernels.layers.simple import MASK_PLACES
 from downslope_kernels.layers.steps import APART, PIECES, Gradients
-from downslope_kernels.layers.training import run_program
 
 # The samples that go through together should stay in cache, and yet repay a visit to the weights.
 CACHE_BYTES, MOST_BYTES, FEW_SAMPLES, MOST_SAMPLES = 2**18, 2**23, 16, 128
@@ -126,21 +121,6 @@ class Workshop:
         return Gradients(
             cells, stack.span, shards, stack.penalised, stack.learnt, squares, losses, max_norm
         )
-
-    def predict(self, items: Items, answers: Array) -> Array:
-        """Raw predictions, for positions that have these many rows of `answers` each."""
-        stack, size = self._stack, len(answers)
-        places = np.concatenate([[0], np.cumsum(answers)])
-        out, threads = (
-            empty_result(places[-1], stack.graph.output.channels),
-            min(size, threads_for(size * self.flops)),
-        )
-        program, rooms = self.build(min(self.capacity, size), threads)
-        step = threads * max(self.capacity, int(LONGEST_CALL * FLOPS_PER_SECOND / self.flops))
-        for first in range(0, size, step):
-            span = first, min(first + step, size)
-            run(run_program, stack.precision, out, places, program, rooms, items, *span, threads)
-        return out
 
 
 def _masks(rate: float, width: int, seed: list[int]) -> Array:
