@@ -4,6 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import naive_bayes
 from sklearn.datasets import load_digits, load_iris
+from sklearn.feature_extraction.text import CountVectorizer
 
 from downslope import GaussianNB, MultinomialNB
 
@@ -54,6 +55,17 @@ def test_multinomial_agrees_with_scikit_learn(stored, options):
             assert_allclose(getattr(ours, name), getattr(theirs, name))
         for name in METHODS:
             assert_allclose(getattr(ours, name)(X), getattr(theirs, name)(X), atol=1e-9)
+
+
+def test_a_vectoriser_s_counts_are_taken_as_they_lie():
+    texts, y = ["z y y x", "x w z", "w w v", "v z a"], [0, 0, 1, 1]
+    X = CountVectorizer(analyzer=str.split).fit_transform(texts)
+    before, theirs = X.indices.copy(), naive_bayes.MultinomialNB().fit(X.toarray(), y)
+    assert (np.diff(before[:3]) < 0).any()
+    assert_allclose(MultinomialNB().fit(X, y).predict_proba(X), theirs.predict_proba(X.toarray()))
+    assert_array_equal(X.indices, before)
+    parts = sparse.csr_array(([3, -1, 1], np.int32([0, 0, 1]), np.int32([0, 2, 3])))
+    assert_array_equal(MultinomialNB().fit(parts, [0, 1]).feature_count_, [[2, 0], [0, 1]])
 
 
 def test_no_smoothing_rules_a_class_out():

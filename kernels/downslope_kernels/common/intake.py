@@ -16,6 +16,8 @@ from downslope_kernels.dialect import (
 )
 
 BAND = 512  # rows that are turned together, while they stay in the cache
+OUT_OF_ORDER = 1  # a row's columns do not rise
+UNSOUND = 2  # an index is out of range, or a cell is not finite
 
 
 @entry
@@ -34,27 +36,28 @@ def turn_columns(
 
 
 @kernel
-def has_fault(table: Table, rows: Span, stored: int) -> bool:
-    faults: int = 0
+def fault_in(table: Table, rows: Span, stored: int) -> int:
+    disorder: int = 0
     for row in range(rows.first, rows.first + rows.size):
         if table.starts[row] < 0 or table.starts[row + 1] < table.starts[row]:
-            return True
+            return UNSOUND
         if table.starts[row + 1] > stored:
-            return True
-        before: int = -1
-        for k in range(table.starts[row], table.starts[row + 1]):
-            faults |= int(table.indices[k] <= before)
-            before = table.indices[k]
-        faults |= int(before >= table.columns)
-    probe: Line = line_of(0.0)
+            return UNSOUND
+        for k in range(table.starts[row] + 1, table.starts[row + 1]):
+            disorder |= int(table.indices[k] <= table.indices[k - 1])
+    start: int = table.starts[rows.first]
     end: int = table.starts[rows.first + rows.size]
-    for k in range(table.starts[rows.first], end, LANES):
+    margins: int = 0
+    for k in range(start, end):
+        margins |= table.indices[k] | (table.columns - 1 - table.indices[k])
+    probe: Line = line_of(0.0)
+    for k in range(start, end, LANES):
         probe += narrow(cells_at(table, k, end - k)) * 0.0
-    return faults > 0 or total(probe) != 0.0
+    return UNSOUND if margins < 0 or total(probe) != 0.0 else disorder * OUT_OF_ORDER
 
 
 @entry
 def find_faults(faults: Ints, table: Table, rows: int, stored: int, threads: int) -> None:
-    """Flag a thread's sparse rows unless their columns rise, in range, and hold finite cells."""
+    """The worst fault in each thread's share of some sparse rows, or 0."""
     for thread in prange(threads):
-        faults[thread] = int(has_fault(table, share(rows, 1, thread, threads), stored))
+        faults[thread] = fault_in(table, share(rows, 1, thread, threads), stored)

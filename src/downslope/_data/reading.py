@@ -18,7 +18,7 @@ from downslope._data.frames import (
 )
 from downslope._data.rows import ANY_TABLE, FLOATS, FLOPS_PER_CELL, Rows
 from downslope_kernels.backend import run, threads_for
-from downslope_kernels.common.intake import find_faults
+from downslope_kernels.common.intake import OUT_OF_ORDER, find_faults
 
 MOST_COLUMNS = 2**31 - 1
 LENIENT = {"accept_sparse": "csr", "ensure_all_finite": False}
@@ -35,12 +35,15 @@ def is_unnamed_table(model: Any, X: Any) -> bool:
     )
 
 
-def read_rows(model: Any, X: Any, *, reset: bool, finite: bool = True) -> Rows:
+def read_rows(
+    model: Any, X: Any, *, reset: bool, finite: bool = True, counts: bool = False
+) -> Rows:
     """Check X against the columns that `model` was fitted to, or with `reset` record them.
 
-    `finite` applies to sparse cells. Dense ones are never checked here.
+    `finite` applies to sparse cells. Dense ones are never checked here. `counts` are only ever
+    added up, so sparse ones need not be sorted, which takes longer than adding them.
     """
-    rows = Rows(X) if is_unnamed_table(model, X) else _unnamed_sparse_rows(model, X)
+    rows = Rows(X) if is_unnamed_table(model, X) else _unnamed_sparse_rows(model, X, counts)
     if rows is not None and (reset or rows.columns == model.n_features_in_):
         if reset:
             model.n_features_in_ = rows.columns
@@ -85,21 +88,23 @@ def _columns_of_no_numbers(X: Any) -> list[Any]:
     return [name for j, name in enumerate(names) if column_of(X, j).kind() != NUMBER]
 
 
-def _unnamed_sparse_rows(model: Any, X: Any) -> Rows | None:
-    """None unless one pass of a kernel shows that X needs no other check, and no conversion."""
+def _unnamed_sparse_rows(model: Any, X: Any, counts: bool) -> Rows | None:
+    """None unless one pass of a kernel shows that X needs no other check."""
     if (
         type(X) not in (sparse.csr_array, sparse.csr_matrix)
         or "feature_names_in_" in model.__dict__
         or not (X.ndim == 2 and 0 < min(X.shape) <= max(X.shape) <= MOST_COLUMNS)
-        or not (X.dtype in FLOATS and X.indices.dtype == np.int32)
+        or not (X.dtype.kind in "biuf" and X.indices.dtype == np.int32)
         or not (len(X.indptr) == X.shape[0] + 1 and X.indptr[0] == 0)
         or not (X.indptr[-1] == X.indices.size == X.data.size)
     ):
         return None
-    rows = Rows(X if type(X) is sparse.csr_array else sparse.csr_array(X))
+    rows = Rows(X if type(X) is sparse.csr_array and X.dtype in FLOATS else _of_floats(X))
     faults = np.zeros(threads_for(FLOPS_PER_CELL * rows.cells), np.int64)
     run(find_faults, "float64", faults, rows.table(), rows.size, rows.cells, len(faults))
-    return None if faults.any() else rows
+    if (worst := max(faults.tolist())) != OUT_OF_ORDER:
+        return None if worst else rows
+    return rows if counts and X.data.min() >= 0 else None
 
 
 def _check_indices(X: Any) -> None:
@@ -117,9 +122,13 @@ def _check_indices(X: Any) -> None:
         raise ValueError(f"X is not a valid sparse matrix: {error}") from error
 
 
-def _canonical(X: Any) -> Any:
+def _of_floats(X: Any) -> Any:
     cells = X.data if X.dtype in FLOATS else X.data.astype(np.float64)
-    X = sparse.csr_array((cells, X.indices, X.indptr), shape=X.shape)
+    return sparse.csr_array((cells, X.indices, X.indptr), shape=X.shape)
+
+
+def _canonical(X: Any) -> Any:
+    X = _of_floats(X)
     if not X.has_canonical_format:
         X = X.copy()
         X.sum_duplicates()

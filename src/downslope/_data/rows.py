@@ -16,6 +16,7 @@ from downslope_kernels.common.table import Table
 FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
 CHUNK_CELLS = 2**17
 FLOPS_PER_CELL = 100  # that a matrix product does while one is copied or checked
+NO_PLACES: tuple[Any, Any] = None, None
 ANY_TABLE = "Use make_pipeline(TableEncoder(), model), or a tree or tabular model."
 
 
@@ -32,11 +33,10 @@ class Rows:
         self.columns: int = data.shape[1]
         self.is_sparse = not isinstance(data, np.ndarray)
         self.is_plain = self.is_sparse or is_plain(data)
-        self._cells, self._starts, self._indices = data, None, None
+        self._cells, self._places = data, NO_PLACES
         if self.is_sparse:
             self._cells = np.ascontiguousarray(data.data)
-            self._starts = np.ascontiguousarray(data.indptr, np.int64)
-            self._indices = np.ascontiguousarray(data.indices, np.int32)
+            self._places = places_of(data)
 
     @property
     def cells(self) -> int:
@@ -44,8 +44,9 @@ class Rows:
 
     def table(self, scaling: Array | None = None, centred: Array | None = None) -> Table:
         """The kernels' view of plain rows."""
-        cells, places = self._cells, (self._starts, self._indices)
-        return Table(cells, cells.itemsize, self.columns, *places, scaling, centred)
+        return Table(
+            self._cells, self._cells.itemsize, self.columns, *self._places, scaling, centred
+        )
 
     def plain(self) -> Rows:
         """These rows, copied only if kernels cannot read them as they are."""
@@ -107,6 +108,13 @@ class Rows:
         except ValueError as error:
             raise ValueError(f"{error} {ANY_TABLE}" if name == "X" else str(error)) from None
         raise ValueError(otherwise)
+
+
+def places_of(table: Any) -> tuple[Array, Array]:
+    """A compressed sparse table's starts and indices, as kernels read them."""
+    return np.ascontiguousarray(table.indptr, np.int64), np.ascontiguousarray(
+        table.indices, np.int32
+    )
 
 
 def is_plain(array: Array) -> bool:

@@ -27,7 +27,8 @@ def _as_array(values: Any, rows: int, name: str, dtype: Any) -> Array:
         raise ValueError(f"Input {name} has missing times. Drop their rows.")
     if hasattr(values, "iloc") and isinstance(getattr(values, "dtype", None), np.dtype):
         values = values.to_numpy()
-    ordinary = type(values) is np.ndarray and values.dtype.kind in "biuf" and values.ndim == 1
+    kinds = "biuf" if dtype else "biufU"
+    ordinary = type(values) is np.ndarray and values.dtype.kind in kinds and values.ndim == 1
     if not (ordinary and (values.dtype.kind != "f" or np.isfinite(values).all())):
         values = check_array(values, ensure_2d=False, dtype=dtype, input_name=name)
     if len(values) != rows:

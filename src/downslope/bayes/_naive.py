@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from downslope._base import NOT_NEGATIVE, Classifier, fitting
+from downslope._data.reading import read_rows
 from downslope._data.rows import CHUNK_CELLS, Rows
 from downslope._data.sample import Sample
 from downslope._data.scaling import Moments, Scaler, moments_of
@@ -99,7 +100,9 @@ class NaiveBayes(Classifier):
 
 
 def _log(chances: Array) -> Array:
-    return np.log(chances, out=np.full(chances.shape, IMPOSSIBLE), where=chances > 0)
+    with np.errstate(divide="ignore"):
+        logs = np.log(chances)
+    return np.asarray(np.maximum(logs, IMPOSSIBLE, out=logs))
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -204,6 +207,9 @@ class MultinomialNB(NaiveBayes):
         "fit_prior": ["boolean"],
         "class_prior": ["array-like", None],
     }
+
+    def _read_rows(self, X: Any, *, reset: bool) -> Rows:
+        return read_rows(self, X, reset=reset, counts=True)
 
     def _add(self, sample: Sample, blank: tuple[int, int] | None) -> None:
         sums = np.zeros(blank) if blank else self.feature_count_.copy()

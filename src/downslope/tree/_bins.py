@@ -4,10 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from downslope._data.rows import places_of
 from downslope._data.sample import Sample
 from downslope._data.schema import MOST_LEVELS
 from downslope._memory import Array, require_memory
 from downslope._threads import in_threads
+from downslope.tree._rare import RareColumns
 from downslope_kernels.backend import run, threads_for
 from downslope_kernels.tree.binning import BATCH, cut_bins, encode_column, place_midpoints
 from downslope_kernels.tree.levels import MOST_CODES
@@ -37,12 +39,18 @@ class Bins:
         # The threshold after each code. Those of more bins would take more memory than the codes.
         self.edges = np.full((columns, MOST_CODES * (most < MOST_CODES)), np.inf)
         self._by_column: Any = None
+        self._rare: RareColumns | None = None
+        singly: Any = range(columns)
         if sample.rows.is_sparse:
             self._by_column = sample.pick(sample.rows.by_column)
+            is_rare = (np.diff(self._by_column.indptr) < min(most, sample.size)) & ~categorical
+            if extra is None and is_rare.any():
+                self._encode_rare(RareColumns(self._by_column, is_rare))
+                singly = np.flatnonzero(~is_rare).tolist()
         cells = sample.rows.cells if sample.rows.is_sparse else columns * rows
         is_long = cells > THREADED_ROWS * columns
         self._threads = threads_for(cells * FLOPS_PER_CELL) if is_long else 1
-        in_threads(self._encode, range(columns), self._threads)
+        in_threads(self._encode, singly, self._threads)
 
     @property
     def codes(self) -> Codes:
@@ -53,18 +61,14 @@ class Bins:
         """A sparse table's cells: the starts and indices by column, and then by row."""
         if self._by_column is None:
             return None, None, None, None
-        return *_places(self._by_column), *_places(self._sample.pick(self._sample.rows.data))
+        return *places_of(self._by_column), *places_of(self._sample.pick(self._sample.rows.data))
 
-    def _few_cells(self, j: int) -> tuple[Array, Array] | None:
-        """The rows and values of a sparse column, if each can have a bin. A last 0 is the rest."""
-        if (table := self._by_column) is None:
-            return None
-        first, last = table.indptr[j : j + 2].tolist()
-        if last - first >= min(self._most, self._sample.size):
-            return None
-        values = np.zeros(last - first + 1)
-        values[:-1] = table.data[first:last]
-        return table.indices[first:last], values
+    def _encode_rare(self, rare: RareColumns) -> None:
+        self._rare = rare
+        rare.encode(self.cells, self.zeros, self.counts)
+        if self.edges.size:
+            columns, lows = np.nonzero(np.arange(1, MOST_CODES) < self.counts[:, None] - 1)
+            self.edges[columns, lows + 1] = _midpoints(rare.gaps(columns, lows + 1, lows + 2))
 
     def _extents(self, values: Array) -> Array:
         """Each bin's least and greatest value."""
@@ -77,30 +81,21 @@ class Bins:
 
     def _encode(self, j: int) -> None:
         sample, extra = self._sample, self._extra
-        if extra is None and (few := self._few_cells(j)):
-            codes = np.empty(len(few[1]), self.cells.dtype)
-            self._encode_values(j, codes, few[1], len(codes))
-            self.cells[j] = codes[-1]
-            self.cells[j, few[0]] = codes[:-1]
-            return
         whole = sample.rows.column(j)
         values = sample.pick(whole)
         if extra is not None:
             others = extra.pick(whole if extra.rows is sample.rows else extra.rows.column(j))
             values = np.concatenate([values, others])
-        self._encode_values(j, self.cells[j], values, sample.size)
-
-    def _encode_values(self, j: int, codes: Array, values: Array, shaping: int) -> None:
-        """The first `shaping` values choose the bins."""
+        codes = self.cells[j]
         if self.categorical[j]:
             between = np.arange(MOST_LEVELS - 1) + 0.5
         else:
-            between = _midpoints(self._extents(values[:shaping]).ravel()[1:-1])
+            between = _midpoints(self._extents(values[: sample.size]).ravel()[1:-1])
         edges = np.full(1 << len(between).bit_length(), np.inf)
         edges[: len(between)] = between
         found = values, len(values), edges, len(edges), np.empty(BATCH, np.int64)
         run(encode_column, "float64", codes, codes.itemsize, *found, 1)
-        self.counts[j] = int(codes[:shaping].max()) + 1
+        self.counts[j] = int(codes[: sample.size].max()) + 1
         self.zeros[j] = between.searchsorted(0.0) + 1
         if self.edges.size:
             self.edges[j, 1 : len(between) + 1] = between
@@ -109,24 +104,22 @@ class Bins:
         """Halfway from each low code to its high one, or infinity if that is 0."""
         found = np.full(len(columns), np.inf)
         cuts = np.flatnonzero((highs > 0) & ~self.categorical[columns])
+        if self._rare is not None:
+            rare, cuts = (cuts[self._rare.chosen[columns[cuts]] == flag] for flag in (True, False))
+            found[rare] = _midpoints(self._rare.gaps(columns[rare], lows[rare], highs[rare]))
         keys = columns[cuts].astype(np.min_scalar_type(len(self.categorical)))
         cuts = cuts[keys.argsort(kind="stable")]
 
         ends = np.column_stack([2 * lows - 1, 2 * highs - 2])  # among the flattened extents
 
         def place(some: Array) -> None:
-            j, sample = columns[some[0]], self._sample
-            values = few[1] if (few := self._few_cells(j)) else sample.pick(sample.rows.column(j))
+            values = self._sample.pick(self._sample.rows.column(columns[some[0]]))
             found[some] = _midpoints(self._extents(values).take(ends[some]))
 
         if len(cuts):
             starts = np.flatnonzero(np.diff(columns[cuts])) + 1
             in_threads(place, np.split(cuts, starts), self._threads)
         return found
-
-
-def _places(table: Any) -> tuple[Array, Array]:
-    return table.indptr.astype(np.int64), table.indices.astype(np.int32)
 
 
 def _midpoints(gaps: Array) -> Array:
