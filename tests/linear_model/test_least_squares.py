@@ -128,3 +128,12 @@ def test_no_copy_is_made_and_nothing_becomes_dense(kind, is_sparse):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < (30e6 if is_sparse else X.nbytes / 3)
+
+
+def test_many_rows_of_one_hot_columns_get_the_shortest_coefficients():
+    rng = np.random.default_rng(0)
+    X = np.hstack([np.eye(k)[(k ** rng.random(3000)).astype(int)] for k in (500, 90, 7)])
+    y = X @ rng.normal(size=597) + rng.normal(size=3000)
+    model = LinearRegression().fit(sparse.csr_array(X), y)
+    assert model.rank_ is None
+    assert_allclose(model.coef_, by_svd(X, y)[0], atol=1e-6)

@@ -23,6 +23,7 @@ from downslope_kernels.common.losses import SQUARED
 # Up to the first, columns are always factored. Past the second, only if the rows are as many.
 FEW_COLUMNS, MANY_COLUMNS = 200, 5000
 SPARSE_BALANCE = 1000  # a factorisation's cubed columns for each stored cell that iterations read
+RAW_TOL = 1e-6  # on a tall table, scaled steps do the rest far sooner, and stray about 1e-8
 USABLE_DUAL = 1e-8  # reciprocal condition
 
 
@@ -109,6 +110,7 @@ def _iteratively(sample: Sample, task: Task) -> Solution:
     # Steps in raw units stay among the mixes of the rows, where the shortest answer lies.
     scales = 1.0 / np.where(design.factors > 0, design.factors, np.inf)
     raw_steps = np.square(scales / (scales.max() or 1.0)).clip(min=1e-30)
+    raw_tol = max(task.tol, RAW_TOL * (sample.size > 2 * size))
     for target, scaling in enumerate(outputs.scaling.T):
         aimed = design_of(sample.only_targets([target]), scaler, False, Scaler(scaling[:, None]))
         if task.positive:
@@ -118,8 +120,8 @@ def _iteratively(sample: Sample, task: Task) -> Solution:
         else:
             side, theta, failed = -aimed.slopes(loss)(zeros)[1][0], np.zeros(size), True
             if task.l2 == 0:
-                failed = not _conjugate(curve, side, theta, raw_steps, task.tol, task.max_iter // 2)
-            if failed:
+                failed = not _conjugate(curve, side, theta, raw_steps, raw_tol, task.max_iter // 2)
+            if failed or raw_tol > task.tol:
                 failed = not _conjugate(curve, side, theta, 1.0, task.tol, task.max_iter)
         thetas.append(theta)
         reason = MAX_ITER if failed else reason
