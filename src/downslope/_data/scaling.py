@@ -1,5 +1,6 @@
 """Column statistics, and the centre and scale that a model keeps."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -33,6 +34,10 @@ class Moments:
         if self.density is not None and other.density is not None:
             density = self.density + new * (other.density - self.density)
         return _moments(weight, self.mean + new * gap, spread, density)
+
+    def mapped(self, change: Callable[[Array], Array]) -> Moments:
+        density = None if self.density is None else change(self.density)
+        return Moments(self.weight, change(self.mean), change(self.spread), density)
 
     def saved(self, name: str) -> dict[str, Any]:
         both = np.array([self.mean, self.spread])

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from downslope._data.narrowing import Narrowing
 from downslope._data.rows import Rows
 from downslope._data.sample import Sample
 from downslope._descent.plan import Progress, Vigil
@@ -57,10 +58,13 @@ class Booster:
         done: int,
     ) -> None:
         """`starts` are each sample's raw predictions, (rows, outputs), after `done` rounds."""
-        self._columns = _columns_to_try(recipe, samples[0].rows)
-        if len(self._columns) < samples[0].rows.columns:
-            recipe, samples = _narrowed(recipe, samples, self._columns)
-        sample, validation = samples
+        self._narrowing = narrowing = _columns_to_try(recipe, samples[0].rows)
+        sample, validation = narrowing.samples(*samples)
+        recipe = recipe._replace(
+            max_features=min(recipe.max_features, sample.rows.columns),
+            signs=None if recipe.signs is None else narrowing.narrow(recipe.signs),
+            categorical=narrowing.narrow(recipe.categorical),
+        )
         self._recipe, self._loss, self._done, self._size = recipe, loss, done, sample.size
         columns, blocks = sample.rows.columns, -(-sample.rows.columns // LANES)
         self._threads = threads_for((sample.size + 2 * MOST_CODES) * columns * FLOPS_PER_CELL)
@@ -228,7 +232,7 @@ class Booster:
         gain_unit = self._training.loss_unit * self._weight_unit / 2
         return replace(
             trees,
-            columns=np.where(trees.children > 0, self._columns[columns], 0).astype(np.int32),
+            columns=np.where(trees.children > 0, self._narrowing.renumbered(columns), 0),
             thresholds=np.where(is_cut, self._bins.edges[columns, lows], np.inf),
             weights=trees.weights / per_curvature * self._weight_unit,
             impurities=np.zeros(len(values)),
@@ -236,29 +240,15 @@ class Booster:
         )
 
 
-def _columns_to_try(recipe: Recipe, rows: Rows) -> Array:
+def _columns_to_try(recipe: Recipe, rows: Rows) -> Narrowing:
     """Most words are too rare to fill a leaf. Leaving them out changes no tree, unless columns are
     drawn at random."""
     require_memory(16 * rows.columns, f"A model of {rows.columns:,} columns")
     if not rows.is_sparse or recipe.max_features < rows.columns:
-        return np.arange(rows.columns)
+        return Narrowing(rows.columns)
     stored = np.bincount(rows.data.indices, minlength=rows.columns)
-    return np.flatnonzero(stored >= min(recipe.size.min_leaf, int(stored.max())))
-
-
-def _narrowed(
-    recipe: Recipe, samples: tuple[Sample, Sample | None], columns: Array
-) -> tuple[Recipe, tuple[Sample, Sample | None]]:
-    recipe = recipe._replace(
-        max_features=len(columns),
-        signs=None if recipe.signs is None else recipe.signs[columns],
-        categorical=recipe.categorical[columns],
-    )
-
-    def narrow(sample: Sample) -> Sample:
-        return replace(sample, rows=Rows(sample.rows.plain().data[:, columns]))
-
-    return recipe, (narrow(samples[0]), samples[1] and narrow(samples[1]))
+    kept = np.flatnonzero(stored >= min(recipe.size.min_leaf, int(stored.max())))
+    return Narrowing(rows.columns, kept if len(kept) < rows.columns else None)
 
 
 def _scale_of(sample: Sample) -> float:

@@ -11,6 +11,7 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from downslope._base import CLASS_WEIGHT, COUNT, FRACTION, N_JOBS, NOT_NEGATIVE, fitting
 from downslope._blas import serial_blas
 from downslope._data.coordinates import scaler_for
+from downslope._data.narrowing import Narrowing
 from downslope._data.sample import Sample
 from downslope._descent.loop import warn_unfinished
 from downslope._descent.watch import MAX_ITER, progress_bar
@@ -91,7 +92,13 @@ class LogisticRegression(LinearClassifier):
     @fitting
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """X is (rows, features), and y holds a label for each row."""
-        return self._solve(self._read(X, y, sample_weight, reset=True).plain())
+        sample = self._read(X, y, sample_weight, reset=True).plain()
+        narrowing = Narrowing.of(sample.rows)
+        if self.warm_start and np.shape(getattr(self, "coef_", ()))[1:] == (narrowing.columns,):
+            self.coef_ = narrowing.narrow(np.asarray(self.coef_))
+        self._solve(narrowing.sample(sample))
+        self.coef_ = narrowing.widen(self.coef_)
+        return self
 
     def _solve(self, sample: Sample, is_flat: bool = True) -> Self:
         (l1, l2), outputs = self._strengths(sample), self._outputs()

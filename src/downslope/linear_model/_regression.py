@@ -6,6 +6,7 @@ from sklearn.utils._param_validation import StrOptions
 
 from downslope._base import COUNT, N_JOBS, NOT_NEGATIVE, Regressor, fitting
 from downslope._blas import serial_blas
+from downslope._data.narrowing import Narrowing
 from downslope._data.sample import Sample
 from downslope._descent.loop import warn_unfinished
 from downslope._descent.watch import MAX_ITER
@@ -39,7 +40,10 @@ class LeastSquares(Regressor, LinearModel):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """X is (rows, features), and y is (rows,) or (rows, targets)."""
         sample = self._read(X, y, sample_weight, reset=True).plain()
-        return self._solve(sample, np.asarray(y).ndim == 1)
+        narrowing = Narrowing.of(sample.rows)
+        self._solve(narrowing.sample(sample), np.asarray(y).ndim == 1)
+        self.coef_ = narrowing.widen(self.coef_)
+        return self
 
     def _solve(self, sample: Sample, is_flat: bool) -> Self:
         raise NotImplementedError

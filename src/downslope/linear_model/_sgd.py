@@ -15,6 +15,7 @@ from downslope._base import (
     fitting,
 )
 from downslope._data.coordinates import scaler_for
+from downslope._data.narrowing import Narrowing
 from downslope._data.sample import Sample
 from downslope._data.scaling import Moments, Scaler
 from downslope._descent.estimator import DescentEstimator
@@ -97,22 +98,31 @@ class SGD(LinearModel, DescentEstimator):
         inits: tuple[Any, Any] = (None, None),
     ) -> Self:
         progress = self._resume(fresh, partial)
-        sample = sample.plain()
-        training, validation = self._hold_out(sample, given, progress.seed, False)
-        moments = sample.input_moments()
+        sample, start = sample.plain(), self._start(sample.rows.columns, fresh, inits)
+        known = [] if start is None else [start[0]]
+        known += [] if fresh else [self._moments[0].mean, self._moments[0].spread]
+        narrowing = Narrowing.of(sample.rows, *known)
+        whole = self._hold_out(sample, given, progress.seed, False)
+        training, validation = narrowing.samples(*whole)
+        moments = replace(sample, rows=training.rows).input_moments()
+        if not fresh:
+            self._moments = self._moments[0].mapped(narrowing.narrow), self._moments[1]
         self._learn_moments((moments, self._target_moments(sample)), fresh)
-        learner = self._learner(training, validation, fresh, partial, inits)
-        plan = self._plan_for(learner, moments, partial)
+        start = start and (narrowing.narrow(start[0]), start[1])
+        learner = self._learner(training, validation, start, partial)
+        self._moments = self._moments[0].mapped(narrowing.widen), self._moments[1]
+        plan = self._plan_for(learner, moments, whole[1], partial)
         if self.keep_path:
-            numbers = plan.epochs * learner.steps_per_epoch * learner.theta.size
+            numbers = plan.epochs * learner.steps_per_epoch * len(learner.theta)
+            numbers *= narrowing.columns + 1
             learner.keep_path(-(-numbers // PATH_NUMBERS))
-        self._live = learner
+        self._live = learner, narrowing
         watch = self._descend(learner, plan, progress)
         del self._live
-        self._keep(learner)
+        self._keep(learner, narrowing)
         earlier = self.__dict__.pop("path_", None)
         if self.keep_path:
-            path = self._raw_path(learner)
+            path = self._raw_path(learner, narrowing)
             self.path_ = path if fresh or earlier is None else np.concatenate([earlier, path[1:]])
         self._record(watch)
         return self
@@ -134,20 +144,20 @@ class SGD(LinearModel, DescentEstimator):
         self,
         sample: Sample,
         validation: Sample | None,
-        fresh: bool,
+        start: tuple[Array, Array] | None,
         partial: bool,
-        inits: tuple[Any, Any],
     ) -> LinearLearner:
         objective, columns = self._objective(), sample.rows.columns
         require_memory(8 * COPIES * len(objective.loss.outputs) * columns, "This model")
         stretch = 1.0 if objective.scaler is None else 1.0 / float(objective.scaler.factor[0])
         l1, l2 = (strength * stretch / objective.unit for strength in self._strengths(objective))
         l2 *= stretch
-        scaler = Scaler.identity(columns)
         if self.standardize:
             scaler = scaler_for(self._moments[0], self.fit_intercept, l2)
+        else:
+            scaler = Scaler.identity(columns)
         design = Design(sample, scaler, self.fit_intercept, objective.scaler)
-        theta = self._start(design, objective, fresh, inits)
+        theta = _scaled(start, design, objective)
         batch = self._batch(sample.size, BATCH)
         kind: type[LinearLearner] = Stochastic
         if batch == sample.size:
@@ -172,23 +182,22 @@ class SGD(LinearModel, DescentEstimator):
         return self.eta0 == "auto" and self.learning_rate in ("auto", "optimal")
 
     def _start(
-        self, design: Design, objective: Objective, fresh: bool, inits: tuple[Any, Any]
-    ) -> Array:
-        shape = len(objective.loss.outputs), design.columns
+        self, columns: int, fresh: bool, inits: tuple[Any, Any]
+    ) -> tuple[Array, Array] | None:
+        """Coefs and intercepts in raw units, or None for zeros on the scaled problem."""
         if fresh and inits[0] is None and inits[1] is None:
-            return np.zeros((shape[0], shape[1] + 1))
-        start: Any = (np.zeros(shape), 0.0) if fresh else self._parameters(design.columns)
+            return None
+        shape = self._outputs() or 1, columns
+        start: Any = (np.zeros(shape), 0.0) if fresh else self._parameters(columns)
         coefs, intercepts = (a if b is None else b for a, b in zip(start, inits, strict=True))
-        coefs, intercepts = checked(
-            coefs, intercepts, design.columns, ("coef_init", "intercept_init")
-        )
-        if coefs.shape != shape or not np.isfinite(np.column_stack([coefs, intercepts])).all():
+        coefs, intercepts = checked(coefs, intercepts, columns, ("coef_init", "intercept_init"))
+        if coefs.shape != shape or not (np.isfinite(coefs).all() and np.isfinite(intercepts).all()):
             raise ValueError(f"coef_init and intercept_init must be finite, for the shape {shape}.")
-        if (scaler := objective.scaler) is not None:
-            coefs, intercepts = coefs * scaler.factor, scaler.apply(intercepts)
-        return design.from_raw(coefs, intercepts)
+        return coefs, intercepts
 
-    def _plan_for(self, learner: LinearLearner, moments: Moments, partial: bool) -> Plan:
+    def _plan_for(
+        self, learner: LinearLearner, moments: Moments, validation: Sample | None, partial: bool
+    ) -> Plan:
         policy, power, delay = self.learning_rate, self.power_t, 1
         if policy not in ("auto", "optimal"):
             policy = self._policy(partial, policy)
@@ -211,19 +220,21 @@ class SGD(LinearModel, DescentEstimator):
             if policy == "linear" and learner.batch < learner.size
             else MOST_EPOCHS,
             steps_per_epoch=learner.steps_per_epoch,
-            validation=learner.validation,
+            validation=validation,
             partial=partial,
         )
         return replace(plan, power=float(power), delay=delay)
 
-    def _keep(self, learner: LinearLearner) -> None:
+    def _keep(self, learner: LinearLearner, narrowing: Narrowing) -> None:
         coefs, self.intercept_ = _in_raw_units(learner, learner.theta)
+        coefs = narrowing.widen(coefs)
         self.coef_ = coefs if learner.objective.scaler is None else coefs[0]
 
-    def _raw_path(self, learner: LinearLearner) -> Array:
+    def _raw_path(self, learner: LinearLearner, narrowing: Narrowing) -> Array:
         thetas: Array = np.concatenate(learner.path)
         coefs, intercepts = _in_raw_units(learner, thetas.reshape(-1, thetas.shape[2]))
-        path: Array = np.column_stack([intercepts, coefs]).reshape(thetas.shape)
+        path: Array = np.column_stack([intercepts, narrowing.widen(coefs)])
+        path = path.reshape(*thetas.shape[:2], -1)
         return path[:, 0] if len(learner.theta) == 1 else path
 
     def _objective_at(self, points: Array, X: Any, y: Any) -> Array:
@@ -264,7 +275,7 @@ class SGD(LinearModel, DescentEstimator):
 
     def _as_it_stands(self) -> Self:
         twin = copy.copy(self)
-        twin._keep(twin.__dict__.pop("_live"))
+        twin._keep(*twin.__dict__.pop("_live"))
         return twin
 
     def _objective(self, *, in_raw_units: bool = False) -> Objective:
@@ -273,6 +284,14 @@ class SGD(LinearModel, DescentEstimator):
 
 def _usual_epochs(rows: int) -> int:
     return min(MOST_EPOCHS, max(FEWEST_EPOCHS, -(-VISITS // rows)))
+
+
+def _scaled(start: tuple[Array, Array] | None, design: Design, objective: Objective) -> Array:
+    if start is None:
+        return np.zeros((len(objective.loss.outputs), design.columns + 1))
+    if (scaler := objective.scaler) is None:
+        return design.from_raw(*start)
+    return design.from_raw(start[0] * scaler.factor, scaler.apply(start[1]))
 
 
 def _in_raw_units(learner: LinearLearner, theta: Array) -> tuple[Array, Array]:

@@ -12,6 +12,7 @@ from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from downslope._base import CLASS_WEIGHT, COUNT, NOT_NEGATIVE, Classifier, Regressor
+from downslope._data.narrowing import Narrowing
 from downslope._data.sample import Sample
 from downslope._fields import Fields
 from downslope._formula import TreeFormula
@@ -85,11 +86,14 @@ class AveragedTrees(TreeEstimator):
         self._check_targets(sample, self.criterion)
         labelled = is_classifier(self)
         width = len(self.classes_) if labelled else sample.targets.shape[1]
-        bins = Bins(sample, self._schema.categorical, most_bins(width))
+        narrowing = Narrowing.of(sample.rows)
+        categorical = narrowing.narrow(self._schema.categorical)
+        bins = Bins(narrowing.sample(sample), categorical, most_bins(width))
         criterion = CRITERIA.get(self.criterion, VARIANCE)
         targets = Targets(sample.pick(sample.targets), width, labelled, criterion, None)
         least = (count_of(n, sample.size) for n in (self.min_samples_split, self.min_samples_leaf))
-        features = self._features_per_split()
+        # As many as a draw from all the columns would find among those that are left.
+        features = math.ceil(self._features_per_split() * len(categorical) / narrowing.columns)
         size = Size(self.max_leaf_nodes, self.max_depth, *least)
         shares = self.min_weight_fraction_leaf, self.min_impurity_decrease
         limits = Limits(min(size.min_leaf, sample.size), *shares, features, self._charges_levels)
@@ -105,7 +109,8 @@ class AveragedTrees(TreeEstimator):
 
         trees = Trees.joined(in_threads(grow, numbers, threads, grower.abandon))
         self.stop_reason_ = "grown"
-        return replace(trees, thresholds=bins.thresholds(*trees.cuts()))
+        thresholds = bins.thresholds(*trees.cuts())
+        return replace(trees, columns=narrowing.renumbered(trees.columns), thresholds=thresholds)
 
     def _means(self, X: Any) -> Array:
         rows, trees = self._rows_to_predict(X), self._trees
