@@ -30,8 +30,8 @@ def spread(table, stored=sparse.csr_array):
 def test_a_fit(name, stored):
     model, other = getattr(downslope, name)(), rng.normal(size=(50, 12))
     model.set_params(**{"random_state": 0} if name != "LinearRegression" else {})
-    expected = model.fit(stored(X), y).predict(other)
-    assert_array_equal(model.fit(spread(X, stored), y).predict(spread(other, stored)), expected)
+    expected = model.fit(stored(X), y).predict(sparse.csr_array(other))  # summed in one order
+    assert_array_equal(model.fit(spread(X, stored), y).predict(spread(other)), expected)
 
 
 def test_a_forest_draws_as_if_from_all_the_columns():
