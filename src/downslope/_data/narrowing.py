@@ -1,11 +1,13 @@
 """Fitting on some of a table's columns. Hashed words leave nearly all of a million empty."""
 
+import itertools
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
-from downslope._data.rows import Rows
+from downslope._data.rows import CHUNK_CELLS, Rows
 from downslope._data.sample import Sample
 from downslope._memory import Array, require_memory
 
@@ -22,17 +24,16 @@ class Narrowing:
     def of(cls, rows: Rows, *known: Array) -> Self:
         """Leaves out the columns that are all zero, here and in `known`, if they are most."""
         columns = rows.columns
-        if columns < WIDE or (not rows.is_sparse and 2 * np.count_nonzero(rows.data[0]) > columns):
+        if columns < WIDE:
             return cls(columns)
         require_memory(COLUMN_BYTES * columns, f"A model of {columns:,} columns")
-        is_used = np.zeros(columns, bool) if rows.is_sparse else rows.data.any(0)
-        if rows.is_sparse:
-            is_used[rows.data.indices[rows.data.data != 0]] = True
-        for values in known:
-            is_used |= (values != 0).reshape(-1, columns).any(0)
+        is_used = np.zeros(columns, bool)
         is_used[0] = True  # a table needs one
-        kept = np.flatnonzero(is_used)
-        return cls(columns, kept if 2 * len(kept) < columns else None)
+        for used in itertools.chain(*map(_used_in_runs, [*map(np.atleast_2d, known), rows.data])):
+            is_used[used] = True
+            if 2 * np.count_nonzero(is_used) >= columns:
+                return cls(columns)
+        return cls(columns, np.flatnonzero(is_used))
 
     def sample(self, sample: Sample) -> Sample:
         if self.kept is None:
@@ -62,3 +63,15 @@ class Narrowing:
     def renumbered(self, columns: Array) -> Array:
         """As the whole table numbers them."""
         return columns if self.kept is None else self.kept[columns].astype(columns.dtype)
+
+
+def _used_in_runs(table: Any) -> Iterator[Array]:
+    """The columns of the cells that are not zero. The first run is often enough."""
+    if isinstance(table, np.ndarray):
+        step = CHUNK_CELLS // table.shape[1] + 1
+        for first in range(0, len(table), step):
+            yield np.flatnonzero((table[first : first + step] != 0).any(0))
+        return
+    for first in range(0, table.nnz, CHUNK_CELLS):
+        some = slice(first, first + CHUNK_CELLS)
+        yield table.indices[some][table.data[some] != 0]

@@ -44,9 +44,8 @@ class Rows:
 
     def table(self, scaling: Array | None = None, centred: Array | None = None) -> Table:
         """The kernels' view of plain rows."""
-        return Table(
-            self._cells, self._cells.itemsize, self.columns, *self._places, scaling, centred
-        )
+        cells = self._cells
+        return Table(cells, cells.itemsize, self.columns, *self._places, scaling, centred)
 
     def plain(self) -> Rows:
         """These rows, copied only if kernels cannot read them as they are."""
@@ -112,9 +111,8 @@ class Rows:
 
 def places_of(table: Any) -> tuple[Array, Array]:
     """A compressed sparse table's starts and indices, as kernels read them."""
-    return np.ascontiguousarray(table.indptr, np.int64), np.ascontiguousarray(
-        table.indices, np.int32
-    )
+    starts = np.ascontiguousarray(table.indptr, np.int64)
+    return starts, np.ascontiguousarray(table.indices, np.int32)
 
 
 def is_plain(array: Array) -> bool:

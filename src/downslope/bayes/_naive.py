@@ -234,9 +234,8 @@ class MultinomialNB(NaiveBayes):
             raise ValueError("alpha must be a number that is not negative, or one for each column.")
         smoothed = self.feature_count_ + (alpha if self.force_alpha else alpha.clip(1e-10))
         totals = smoothed.sum(1, keepdims=True)
-        self.feature_log_prob_ = _log(
-            np.divide(smoothed, np.where(totals > 0, totals, 1), smoothed)
-        )
+        smoothed /= np.where(totals > 0, totals, 1)
+        self.feature_log_prob_ = _log(smoothed)
         even = np.full(len(self.classes_), 1 / len(self.classes_))
         given = even if self.class_prior is None and not self.fit_prior else self.class_prior
         self.class_log_prior_ = _log(self._prior(given, "class_prior"))
