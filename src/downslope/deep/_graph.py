@@ -139,10 +139,9 @@ class Graph:
 
     def answers_for(self, rows: Array) -> Array:
         """The rows of the output, for samples of these many rows."""
-        usual, answers = self.input.height * self.input.breadth, self.output.height
-        return (
-            np.full(len(rows), answers) if (rows == usual).all() else self.rows_by_level(rows)[-1]
-        )
+        if (rows == self.input.height * self.input.breadth).all():
+            return np.full(len(rows), self.output.height)
+        return self.rows_by_level(rows)[-1]
 
     def _misfit(self, x: Tensor, wanted: str) -> ValueError:
         return ValueError(f"{self._label} gets {x.form} of shape {x.shape}, and needs {wanted}.")

@@ -177,6 +177,7 @@ class Network(Optimised):
             items = runs.items(self._scaling[0], self._stack.precision, some)
             parts.append(raw_predictions(self._stack, longest, items, answers[some]))
             if not (np.isfinite(items.cells).all() and np.isfinite(parts[-1]).all()):
+                self._stack.spare_layout.clear()  # it may hold NaN where the answers do not
                 runs.rows.refuse("X", "X has values so large that the network overflows.")
         found = link(np.concatenate(parts))
         if not self._is_by_step:

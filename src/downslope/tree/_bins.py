@@ -18,6 +18,7 @@ from downslope_kernels.tree.prediction import LARGEST
 
 MOST_ROWS = 250_000_000  # with more, a histogram's word has too few bits left for its sum
 FLOPS_PER_CELL = 2000
+RARITY = 64  # rows for each stored cell, at which ranking takes about as much memory as the codes
 THREADED_ROWS = 8000  # on shorter columns, threads would only fight for Python's lock
 
 
@@ -43,7 +44,8 @@ class Bins:
         singly: Any = range(columns)
         if sample.rows.is_sparse:
             self._by_column = sample.pick(sample.rows.by_column)
-            is_rare = (np.diff(self._by_column.indptr) < min(most, sample.size)) & ~categorical
+            few = min(most, sample.size, max(MOST_CODES, sample.size // RARITY))
+            is_rare = (np.diff(self._by_column.indptr) < few) & ~categorical
             if extra is None and is_rare.any():
                 self._encode_rare(RareColumns(self._by_column, is_rare))
                 singly = np.flatnonzero(~is_rare).tolist()
