@@ -29,7 +29,7 @@ from downslope_kernels.dialect import (
     prange,
     store,
 )
-from downslope_kernels.linear.rows import add_row, bytes_ahead, row_dot
+from downslope_kernels.linear.rows import add_row, bytes_ahead, row_dot, short_dot
 from downslope_kernels.linear.slabs import Slabs, rows_in
 
 
@@ -93,6 +93,11 @@ def next_run(table: Table, run: Run, r: int) -> Bytes:
 
 @kernel
 def linear_forward(run: Run, model: Linear, table: Table) -> None:
+    if model.outputs == 1 and table.columns <= 4 and is_null(table.starts):
+        for r in range(run.raw.columns):
+            short: float = short_dot(table, row_number(run.order, run.first + r), model.coefs)
+            run.raw.data[r] = short + model.intercepts[0]
+        return
     if model.outputs == 1:
         for r in range(run.raw.columns):
             row: int = row_number(run.order, run.first + r)

@@ -61,6 +61,20 @@ def row_dot(table: Table, row: int, vector: Doubles, ahead: Bytes) -> float:
 
 
 @inline
+def term_of(table: Table, row: int, vector: Doubles, j: int) -> float:
+    if j >= table.columns:
+        return 0.0
+    return (cell_at(table, row * table.columns + j) - table.scaling[j]) * vector[j]
+
+
+@inline
+def short_dot(table: Table, row: int, vector: Doubles) -> float:
+    """`row_dot`, bit for bit, for up to four dense cells, which would not repay a Line."""
+    even: float = term_of(table, row, vector, 0) + term_of(table, row, vector, 2)
+    return even + (term_of(table, row, vector, 1) + term_of(table, row, vector, 3))
+
+
+@inline
 def add_cells(vector: Doubles, j: int, cells: Line, scale: float, factors: Doubles) -> None:
     times: Line = line_of(scale)
     if not is_null(factors):  # one at a time, since a factor's square may overflow
