@@ -134,7 +134,7 @@ def load_bits(words: Ints, offset: int, shift: int, bits: int) -> Line:
 
 
 def nonzero_lanes(line: Line) -> int:
-    """A bit for each lane that is not zero. NaN is not."""
+    """A bit for each lane that is not zero, NaN included."""
 
 
 def lowest_one(word: int) -> int:

@@ -88,6 +88,12 @@ def left_for_later(finish: Finish) -> int:
     return finish.how & (UPDATE if finish.activation == RELU else UPDATE | ACTIVATE | SLOPE)
 
 
+@inline
+def is_fleeting(finish: Finish) -> bool:
+    """Whether the product only feeds an update, and so need not reach c."""
+    return (finish.how & (UPDATE | ACCUMULATE)) == UPDATE
+
+
 @kernel
 def finish_rows(c: Matrix, extra: Matrix, later: int, finish: Finish) -> None:
     if later & UPDATE:
@@ -218,7 +224,7 @@ def multiply_strip(
     """c = a @ b for a narrow c. Tiles are finished while they are in the L1 cache."""
     later: int = left_for_later(finish)
     now: int = finish.how & ~later
-    fleeting: bool = (finish.how & (UPDATE | ACCUMULATE)) == UPDATE
+    fleeting: bool = is_fleeting(finish)
     biases: Floats = finish.extra.data
     asked: int = 0
     quota: int = finish.upcoming.rows * TILE_ROWS // a.rows + 1 if finish.upcoming.rows > 0 else 0

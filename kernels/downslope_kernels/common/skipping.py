@@ -27,6 +27,7 @@ from downslope_kernels.common.product import (
     Finish,
     finish_rows,
     how_in_pass,
+    is_fleeting,
     left_for_later,
     multiply,
     needs_packing,
@@ -164,7 +165,7 @@ def multiply_band(
     zeros: Floats = at(panel, ZEROS_AT * LANES)
     clear_cells(zeros, 4 * LANES)
     later: int = left_for_later(finish)
-    is_direct: bool = c.column_step == 1 and (finish.how & (UPDATE | ACCUMULATE)) != UPDATE
+    is_direct: bool = c.column_step == 1 and not is_fleeting(finish)
     upcoming: Upcoming = finish.upcoming
     j: int = 0
     while j < c.columns:

@@ -94,7 +94,7 @@ def next_run(table: Table, run: Run, r: int) -> Bytes:
 @kernel
 def linear_forward(run: Run, model: Linear, table: Table) -> None:
     if model.outputs == 1 and table.columns <= 4 and is_null(table.starts):
-        for r in range(run.raw.columns):
+        for r in range(run.raw.columns):  # as a branch in `row_dot`, it takes a third longer
             short: float = short_dot(table, row_number(run.order, run.first + r), model.coefs)
             run.raw.data[r] = short + model.intercepts[0]
         return

@@ -89,7 +89,7 @@ def _columns_of_no_numbers(X: Any) -> list[Any]:
 
 
 def _unnamed_sparse_rows(model: Any, X: Any, counts: bool) -> Rows | None:
-    """None unless one pass of a kernel shows that X needs no other check."""
+    """None unless a kernel shows that X needs no other check."""
     if (
         type(X) not in (sparse.csr_array, sparse.csr_matrix)
         or "feature_names_in_" in model.__dict__
@@ -104,7 +104,9 @@ def _unnamed_sparse_rows(model: Any, X: Any, counts: bool) -> Rows | None:
     run(find_faults, "float64", faults, rows.table(), rows.size, rows.cells, len(faults))
     if (worst := max(faults.tolist())) != OUT_OF_ORDER:
         return None if worst else rows
-    return rows if counts and X.data.min() >= 0 else None
+    if counts and X.data.min() >= 0:
+        return rows
+    return _unnamed_sparse_rows(model, _canonical(rows.data), counts)  # repeats may sum to infinity
 
 
 def _check_indices(X: Any) -> None:

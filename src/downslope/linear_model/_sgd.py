@@ -105,12 +105,9 @@ class SGD(LinearModel, DescentEstimator):
         whole = self._hold_out(sample, given, progress.seed, False)
         training, validation = narrowing.samples(*whole)
         moments = replace(sample, rows=training.rows).input_moments()
-        if not fresh:
-            self._moments = self._moments[0].mapped(narrowing.narrow), self._moments[1]
-        self._learn_moments((moments, self._target_moments(sample)), fresh)
+        seen = self._learn_narrowly((moments, self._target_moments(sample)), narrowing, fresh)
         start = start and (narrowing.narrow(start[0]), start[1])
-        learner = self._learner(training, validation, start, partial)
-        self._moments = self._moments[0].mapped(narrowing.widen), self._moments[1]
+        learner = self._learner(training, validation, seen, start, partial)
         plan = self._plan_for(learner, moments, whole[1], partial)
         if self.keep_path:
             numbers = plan.epochs * learner.steps_per_epoch * len(learner.theta)
@@ -126,6 +123,17 @@ class SGD(LinearModel, DescentEstimator):
             self.path_ = path if fresh or earlier is None else np.concatenate([earlier, path[1:]])
         self._record(watch)
         return self
+
+    def _learn_narrowly(
+        self, moments: tuple[Moments, Moments | None], narrowing: Narrowing, fresh: bool
+    ) -> Moments:
+        """Take in the kept columns' moments, and give theirs over all the rows seen so far."""
+        if not fresh:
+            self._moments = self._moments[0].mapped(narrowing.narrow), self._moments[1]
+        self._learn_moments(moments, fresh)
+        columns, targets = self._moments
+        self._moments = columns.mapped(narrowing.widen), targets
+        return columns
 
     def _descend(self, learner: LinearLearner, plan: Plan, progress: Progress) -> Watch:
         """A fit that sets no step and no shorter budget of its own is asking for the optimum."""
@@ -144,6 +152,7 @@ class SGD(LinearModel, DescentEstimator):
         self,
         sample: Sample,
         validation: Sample | None,
+        seen: Moments,
         start: tuple[Array, Array] | None,
         partial: bool,
     ) -> LinearLearner:
@@ -153,7 +162,7 @@ class SGD(LinearModel, DescentEstimator):
         l1, l2 = (strength * stretch / objective.unit for strength in self._strengths(objective))
         l2 *= stretch
         if self.standardize:
-            scaler = scaler_for(self._moments[0], self.fit_intercept, l2)
+            scaler = scaler_for(seen, self.fit_intercept, l2)
         else:
             scaler = Scaler.identity(columns)
         design = Design(sample, scaler, self.fit_intercept, objective.scaler)
