@@ -86,6 +86,7 @@ class Translator(ast.NodeTransformer):
     def declare_primitives(self) -> str:
         """Cython wants each mix of operand types spelt out. dialect.py lists them."""
         lines = ["enum: DOUBLE, LANES, STRIP_LINES", 'void pause "spin_pause"()']
+        lines += ['ctypedef void apart "__attribute__((noinline)) void"']
         lines += [f"cppclass {vector}:\n    pass" for vector in [*LANES, "Wide"]]
         stubs = [node for path, node in self.sources.values() if path.name == "dialect.py"]
         stubs = [s for s in stubs if isinstance(s, ast.FunctionDef) and s.name not in BUILTINS]
@@ -154,6 +155,8 @@ class Translator(ast.NodeTransformer):
         body = [f"cdef {k} {name}" for name, k in self.locals.items() if name not in kinds] + body
         name = f"c_{node.name}" if role == "entry" else node.name
         arguments = ", ".join(f"{kind} {argument}" for argument, kind in kinds.items())
+        if role == "kernel" and "Lanes" in kinds.values():
+            result = "apart"  # its caller would crowd it out of the registers
         head = f"cdef {'inline ' * (role == 'inline')}{result} {name}({arguments}) noexcept nogil:"
         if role != "entry":
             return suite(head, body)

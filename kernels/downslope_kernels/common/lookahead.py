@@ -40,20 +40,18 @@ def claim_cells(m: Matrix) -> None:
 
 
 @inline
-def ask_for(upcoming: Upcoming) -> None:
-    size: int = min(upcoming.row_bytes, MOST_BYTES)
-    for r in range(upcoming.rows):
-        start: int = upcoming.order[r] * upcoming.row_bytes
-        # One line more: rows are not aligned, and even a masked load waits for all that it spans.
-        for offset in range(0, size + LINE_BYTES, LINE_BYTES):
-            prefetch(upcoming.cells, start + offset)
-
-
-@inline
-def ask_for_share(upcoming: Upcoming, work: int, work_left: int) -> Upcoming:
-    """Ask for as many as go with this much of the work that is left. Returns the rest."""
+def ask_for_share(upcoming: Upcoming, done: int, work: int, all_work: int) -> None:
+    """Ask for the cache lines that go with this much more of the work. A burst would stall it."""
     if upcoming.rows <= 0:
-        return upcoming
-    due: int = upcoming.rows * work // work_left
-    ask_for(some_of(upcoming, 0, due))
-    return some_of(upcoming, due, upcoming.rows)
+        return
+    # One line more: rows are not aligned, and even a masked load waits for all that it spans.
+    lines: int = (min(upcoming.row_bytes, MOST_BYTES) + 2 * LINE_BYTES - 1) // LINE_BYTES
+    first: int = upcoming.rows * lines * done // all_work
+    r: int = first // lines
+    line: int = first - r * lines
+    for _ in range(first, upcoming.rows * lines * (done + work) // all_work):
+        prefetch(upcoming.cells, upcoming.order[r] * upcoming.row_bytes + line * LINE_BYTES)
+        line += 1
+        if line == lines:
+            line = 0
+            r += 1

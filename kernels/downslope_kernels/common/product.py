@@ -7,7 +7,7 @@ result among tiles or threads gives equal bits.
 from typing import NamedTuple
 
 from downslope_kernels.common.activations import RELU, activate, apply_slope
-from downslope_kernels.common.lookahead import Upcoming, ask_for, claim_cells, some_of
+from downslope_kernels.common.lookahead import Upcoming, ask_for_share, claim_cells, some_of
 from downslope_kernels.common.matrix import Matrix, columns_of, padded, row_at, rows_of, shifted
 from downslope_kernels.common.updates import Step, ask_for_state, no_step, update
 from downslope_kernels.dialect import (
@@ -226,14 +226,11 @@ def multiply_strip(
     now: int = finish.how & ~later
     fleeting: bool = is_fleeting(finish)
     biases: Floats = finish.extra.data
-    asked: int = 0
-    quota: int = finish.upcoming.rows * TILE_ROWS // a.rows + 1 if finish.upcoming.rows > 0 else 0
     done: int = 0  # rows that are finished
     r: int = 0
     while r < a.rows:
-        ask_for(some_of(finish.upcoming, asked, quota))
-        asked += quota
         height: int = tile_height(a.rows - r)
+        ask_for_share(finish.upcoming, r, height, a.rows)
         out: Matrix = rows_of(c, r - done if fleeting else r, height)
         left: Matrix = rows_of(a, r, height)
         extra: Matrix = rows_of(finish.extra, r, height)

@@ -166,13 +166,12 @@ def multiply_band(
     clear_cells(zeros, 4 * LANES)
     later: int = left_for_later(finish)
     is_direct: bool = c.column_step == 1 and not is_fleeting(finish)
-    upcoming: Upcoming = finish.upcoming
     j: int = 0
     while j < c.columns:
         lines: int = padded(c.columns - j) // LANES
         lines = 3 if lines > 4 and lines % 4 else min(lines, 4)
         out: Matrix = columns_of(c, j, lines * LANES)
-        upcoming = ask_for_share(upcoming, out.columns, c.columns - j)
+        ask_for_share(finish.upcoming, j, out.columns, c.columns)
         if finish.how & CLAIM:
             claim_cells(out if c.column_step == 1 else transposed(out))
         sums: Matrix = Matrix(at(panel, SUMS_AT * LANES), out.rows, out.columns, 4 * LANES, 1)

@@ -97,24 +97,30 @@ def momentum_move(theta: Floats, j: int, g: Line, s: Step) -> Line:
 
 
 @inline
+def ask_for_state_at(theta: Floats, j: int, s: Step) -> None:
+    prefetch_to_write(theta, j)
+    prefetch(theta, j + s.span)
+    prefetch(theta, j + 2 * s.span)
+
+
+@inline
 def ask_for_state(parameters: Matrix, s: Step) -> None:
     """Large layers' moments lie beyond the L2 cache. Ask while their gradient is being summed."""
     for r in range(parameters.rows):
         for j in range(0, parameters.columns, LANES):
-            prefetch_to_write(row_at(parameters, r), j)
-            prefetch(row_at(parameters, r), j + s.span)
-            prefetch(row_at(parameters, r), j + 2 * s.span)
+            ask_for_state_at(row_at(parameters, r), j, s)
+
+
+@inline
+def update_line(theta: Floats, j: int, gradient: Line, s: Step) -> None:
+    old: Line = load(theta, j)
+    g: Line = fma(s.penalty, old, gradient)
+    move: Line = adam_move(theta, j, g, s) if s.rule == ADAM else momentum_move(theta, j, g, s)
+    store(theta, j, flushed(fma(max(0.0, 1.0 - s.wear), old, move)))
 
 
 @kernel
 def update(parameters: Matrix, gradient: Matrix, s: Step) -> None:
-    shrink: float = max(0.0, 1.0 - s.wear)
     for r in range(gradient.rows):
-        theta: Floats = row_at(parameters, r)
         for j in range(0, gradient.columns, LANES):
-            old: Line = load(theta, j)
-            g: Line = fma(s.penalty, old, load(row_at(gradient, r), j))
-            move: Line = (
-                adam_move(theta, j, g, s) if s.rule == ADAM else momentum_move(theta, j, g, s)
-            )
-            store(theta, j, flushed(fma(shrink, old, move)))
+            update_line(row_at(parameters, r), j, load(row_at(gradient, r), j), s)

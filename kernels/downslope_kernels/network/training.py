@@ -14,7 +14,7 @@ from typing import NamedTuple
 from downslope_kernels.common.examples import Examples, gather_targets
 from downslope_kernels.common.lookahead import Upcoming, ask_for_share, some_of
 from downslope_kernels.common.losses import Loss, apply_loss
-from downslope_kernels.common.matrix import Matrix, Span, row_at, rows_of, share, shifted
+from downslope_kernels.common.matrix import Matrix, Span, row_at, rows_of, share
 from downslope_kernels.common.product import ACCUMULATE, CLAIM, OVERWRITE, PANEL_LINES, UPDATE
 from downslope_kernels.common.schedules import Schedule, rate_at
 from downslope_kernels.common.table import Table, upcoming_rows
@@ -23,10 +23,11 @@ from downslope_kernels.common.updates import (
     NO_UPDATE,
     Optimiser,
     Step,
+    ask_for_state_at,
     no_step,
     paced,
     step_of,
-    update,
+    update_line,
 )
 from downslope_kernels.dialect import (
     LANES,
@@ -42,7 +43,6 @@ from downslope_kernels.dialect import (
     load,
     prange,
     prefetch,
-    prefetch_to_write,
     store,
     wide_of,
 )
@@ -64,7 +64,7 @@ from downslope_kernels.network.passes import (
 )
 from downslope_kernels.network.sparse import Source
 
-MERGE_LINES = 32  # added up, and then updated while they are in the L1 cache
+AHEAD = 8  # Lines, so that what other cores hold arrives during the roots and quotients before it
 FEW_SHARDS = 2  # their next rows are asked for as late as the update, and so are still in the cache
 
 
@@ -171,31 +171,25 @@ def split_rows(job: Job, now: Round, step: Step, part: int, parts: int) -> None:
 
 @kernel
 def merge_shards(
-    parameters: Matrix,
-    gradient: Matrix,
-    shards: int,
-    span: int,
-    home: int,
-    step: Step,
-    soon: Upcoming,
+    parameters: Matrix, gradient: Matrix, shards: int, span: int, step: Step, soon: Upcoming
 ) -> None:
-    """Add up the shards' gradients in that of `home`, and take the step."""
-    height: int = MERGE_LINES * LANES // max(gradient.columns, LANES) + 1
-    for top in range(0, gradient.rows, height):
-        some: Matrix = rows_of(gradient, top, height)
-        soon = ask_for_share(soon, some.rows, gradient.rows - top)
-        for r in range(some.rows):
-            sums: Floats = row_at(some, r)
-            for j in range(0, some.columns, LANES):
-                prefetch_to_write(row_at(parameters, top + r), j)
-                prefetch(row_at(parameters, top + r), j + step.span)
-                prefetch(row_at(parameters, top + r), j + 2 * step.span)
-                g: Line = load(sums, j)
-                for shard in range(1, shards):
-                    g += load(sums, shard * span + j)
-                store(sums, home * span + j, g)
-        if step.rule != NO_UPDATE:
-            update(rows_of(parameters, top, height), shifted(some, home * span), step)
+    """Add up the shards' gradients, and take the step, or else keep the sum in the first."""
+    for r in range(gradient.rows):
+        ask_for_share(soon, r, 1, gradient.rows)
+        theta: Floats = row_at(parameters, r)
+        sums: Floats = row_at(gradient, r)
+        for j in range(0, gradient.columns, LANES):
+            later: int = j + AHEAD * LANES
+            ask_for_state_at(theta, later, step)
+            prefetch(sums, later)
+            g: Line = load(sums, j)
+            for shard in range(1, shards):
+                prefetch(sums, shard * span + later)
+                g += load(sums, shard * span + j)
+            if step.rule == NO_UPDATE:
+                store(sums, j, g)
+            else:
+                update_line(theta, j, g, step)
 
 
 @inline
@@ -206,19 +200,16 @@ def split_parameters(job: Job, now: Round, step: Step, part: int, parts: int) ->
     if (now.how & UPDATE) == 0:
         step = no_step()
     if work.apart:
-        # A thread writes where its own cache holds the lines, unless the sums must be kept.
-        home: int = 0 if step.rule == NO_UPDATE else part * shards // parts
         mine: Span = share(now.rows, 1, part, parts)
         soon: Upcoming = coming_after(job, now, mine, shards <= FEW_SHARDS)
         for i in range(1, net.depth + 1):
             theta: Matrix = part_of(weights_in(net.theta, net, i), i < net.depth, part, parts)
             sums: Matrix = part_of(weights_in(work.gradients, net, i), i < net.depth, part, parts)
-            merge_shards(theta, sums, shards, work.span, home, paced(step, work.paces, 2 * i), soon)
+            merge_shards(theta, sums, shards, work.span, paced(step, work.paces, 2 * i), soon)
             soon = some_of(soon, 0, 0)
             theta = part_of(biases_in(net.theta, net, i), False, part, parts)
             sums = part_of(biases_in(work.gradients, net, i), False, part, parts)
-            pace: Step = paced(step, work.paces, 2 * i + 1)
-            merge_shards(theta, sums, shards, work.span, home, pace, soon)
+            merge_shards(theta, sums, shards, work.span, paced(step, work.paces, 2 * i + 1), soon)
         return
     upcoming: Upcoming = coming_after(job, now, share(now.rows, LANES, part, parts), True)
     for shard in range(shards):
