@@ -100,6 +100,10 @@ def widen(line: Line) -> Wide: ...
 def root[V: Vector](x: V) -> V: ...
 
 
+def nearest(x: float) -> float:
+    """Rounded to the model's precision."""
+
+
 def fma[V: Vector](a: V | float, b: V | float, c: V | float) -> V:
     """a * b + c, rounded once where the CPU can. No other product is ever fused."""
 
@@ -127,6 +131,10 @@ def store(numbers: Floats | Doubles, offset: int, vector: Vector) -> None: ...
 
 def load_first(numbers: Singles | Doubles, offset: int, count: int) -> Wide:
     """Read no more than `count` numbers, which is positive. The other lanes are zero."""
+
+
+def load_narrowed(numbers: Singles | Doubles, offset: int, count: int) -> Line:
+    """`narrow(load_first(...))`, with no detour through float64."""
 
 
 def load_bits(words: Ints, offset: int, shift: int, bits: int) -> Line:

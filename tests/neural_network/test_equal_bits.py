@@ -38,6 +38,21 @@ def test_back_ends_and_thread_counts(both_backends, force_threads, kind, rows, o
     assert len(outcomes) == 1
 
 
+@pytest.mark.parametrize(
+    ("offset", "unit"), [(0, 1), (3e6, 1), (1e12, 1), (5, 1e-11), (5, 1e11), (5, 1e-30), (5, 1e30)]
+)
+def test_float32_arithmetic_costs_a_column_no_digits(backend, offset, unit):
+    rng = np.random.default_rng(0)
+    X, y = unit * (offset + rng.normal(size=(300, 19))), rng.normal(size=300)
+    X[:, 3] = 0.1
+    model = MLPRegressor(max_iter=2, random_state=0).fit(X, y)
+    exact = model._model.in_precision("float64").predict(Rows(X), model._link).ravel()
+    assert np.abs(model.predict(X) - exact).max() < 2e-6
+    singles = X.astype("f4")
+    for form in singles.astype("f8"), np.asfortranarray(singles), sparse.csr_array(singles):
+        assert np.array_equal(model.predict(form), model.predict(singles))
+
+
 @pytest.mark.parametrize("classes", [2, 7])
 def test_a_row_is_predicted_alike_alone_in_company_and_sparse(backend, classes):
     rng = np.random.default_rng(0)

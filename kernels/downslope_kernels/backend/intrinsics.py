@@ -199,8 +199,10 @@ def _store(build: ir.IRBuilder, pointer: ir.Value, offset: ir.Value, vector: ir.
     build.store(vector, _address(build, pointer, offset, vector.type), align=4)
 
 
-def _load_first(wide: Vector, pointer: Pointer) -> tuple[Any, Emit]:
-    part = ir.VectorType(_element(pointer.dtype), wide.count)
+def _load_first(vector: Vector, pointer: Pointer) -> tuple[Any, Emit]:
+    part = ir.VectorType(_element(pointer.dtype), vector.count)
+    widens = pointer.dtype.bitwidth < vector.dtype.bitwidth
+    convert = ir.IRBuilder.fpext if widens else ir.IRBuilder.fptrunc
 
     def emit(build: ir.IRBuilder, start: ir.Value, offset: ir.Value, count: ir.Value) -> ir.Value:
         address, slot = _address(build, start, offset, part), cgutils.alloca_once(build, part)
@@ -213,9 +215,9 @@ def _load_first(wide: Vector, pointer: Pointer) -> tuple[Any, Emit]:
                 mask = build.icmp_signed("<", numbers, limit)
                 name = f"llvm.masked.load.{_suffix(part)}.p0"
                 build.store(_call(build, name, part, address, I32(4), mask, part(None)), slot)
-        return cgutils.pack_array(build, [build.fpext(build.load(slot), wide.part)])
+        return cgutils.pack_array(build, [convert(build, build.load(slot), vector.part)])
 
-    return _typed(wide(pointer, types.intp, types.intp), emit)
+    return _typed(vector(pointer, types.intp, types.intp), emit)
 
 
 def _load_bits(build: ir.IRBuilder, words: ir.Value, offset: ir.Value, *field: ir.Value) -> Any:
@@ -311,6 +313,7 @@ def primitives(real: types.Float, features: str) -> dict[str, Any]:
         "lane_numbers": lambda _: _constant(line(), [line.part(list(range(lanes)))]),
         "zero_like": lambda _, x: _constant(x(x), None),
         "lanes": lambda _, x: _constant(index(x), x.count),
+        "nearest": lambda _, x: _typed(real(real), lambda build, x: x),
         "root": lambda _, x: _lanewise(_llvm("sqrt"), x),
         "fma": lambda _, a, b, c: _lanewise(_llvm("fmuladd"), a, b, c),
         "where_less": lambda _, a, b, c, d: _lanewise(_where_less, a, b, c, d),
@@ -320,6 +323,7 @@ def primitives(real: types.Float, features: str) -> dict[str, Any]:
         "load": lambda _, p, i: _typed(line(floats, index), _load(line)),
         "load_like": lambda _, x, p, i: _typed(x(x, Pointer(x.dtype), index), _load(x)),
         "load_first": lambda _, p, i, count: _load_first(wide, p),
+        "load_narrowed": lambda _, p, i, count: _load_first(line, p),
         "load_bits": lambda _, p, i, shift, bits: _typed(
             line(ints, index, index, index), _load_bits
         ),

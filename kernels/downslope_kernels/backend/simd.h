@@ -227,6 +227,11 @@ INLINE Wide load_first(float *numbers, int64_t offset, int64_t count) {
   return out;
 }
 
+template <class T> INLINE Line load_narrowed(T *numbers, int64_t offset, int64_t count) {
+  if constexpr (!std::is_same_v<T, Real>) return narrow(load_first(numbers, offset, count));
+  else return count >= LANES ? Line::read(numbers + offset) : Line::read_first(numbers + offset, count);
+}
+
 // Shuffles are quick only within a granule of 16 bytes, so loads do the rest of a transpose.
 constexpr int GRANULE = 16 / sizeof(Real);
 
@@ -258,6 +263,7 @@ INLINE void transpose_square(Real *target, int64_t target_step, Real *source, in
     }
 }
 
+INLINE double nearest(Real x) { return x; }
 INLINE void keep_rolled() { asm volatile(""); }
 INLINE bool is_null(void *pointer) { return !pointer; }
 INLINE double *null_doubles() { return nullptr; }

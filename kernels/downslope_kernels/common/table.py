@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 from downslope_kernels.common.examples import row_number
 from downslope_kernels.common.lookahead import Upcoming
-from downslope_kernels.common.matrix import Matrix, row_at
+from downslope_kernels.common.matrix import Matrix, padded, row_at
 from downslope_kernels.dialect import (
+    DOUBLE,
     LANES,
     Bytes,
     Doubles,
@@ -21,12 +22,16 @@ from downslope_kernels.dialect import (
     is_null,
     kernel,
     line_of,
+    load,
     load_first,
+    load_narrowed,
     narrow,
+    nearest,
     prefetch,
     store,
     total,
     wide_of,
+    widen,
 )
 
 RUN = 16  # rows that are read side by side, with their centres and scales in registers
@@ -42,6 +47,7 @@ class Table(NamedTuple):
     indices: Int32s
     scaling: Doubles  # (2, columns): a cell is read as (cell - scaling[0]) * scaling[1]
     centred: Int32s  # the columns whose centre is not 0, and then `columns`; NULL to read all cells
+    rounded: Floats  # (3, padded columns): the scaling for float32 arithmetic; or NULL
 
 
 @inline
@@ -81,15 +87,54 @@ def upcoming_rows(table: Table, order: Ints, first: int, count: int) -> Upcoming
     return Upcoming(table.cells, table.columns * table.cell_bytes, at(order, first), rows)
 
 
+@inline
+def rounded_cells(table: Table, gaps: Line, j: int) -> Line:
+    """Standardise cells from which the rounded centre has been taken."""
+    step: int = padded(table.columns)
+    return gaps * load(table.rounded, step + j) + load(table.rounded, 2 * step + j)
+
+
+@inline
+def input_cell(table: Table, cell: float, j: int) -> float:
+    """One cell, with the bits that `gather` would give it."""
+    if DOUBLE or is_null(table.rounded):
+        return standard_cell(table, cell, j)
+    step: int = padded(table.columns)
+    gap: float = nearest(cell - table.rounded[j])
+    return nearest(gap * table.rounded[step + j]) + table.rounded[2 * step + j]
+
+
 @kernel
 def gather_sparse(out: Matrix, table: Table, order: Ints, first: int) -> None:
     for r in range(out.rows):
         row: int = row_number(order, first + r)
         cells: Floats = row_at(out, r)
         for j in range(0, table.columns, LANES):
-            store(cells, j, narrow(standard_cells(table, wide_of(0.0), j)))
+            if is_null(table.rounded):
+                store(cells, j, narrow(standard_cells(table, wide_of(0.0), j)))
+            else:
+                store(cells, j, rounded_cells(table, 0.0 - load(table.rounded, j), j))
         for k in range(table.starts[row], table.starts[row + 1]):
-            cells[table.indices[k]] = standard_cell(table, cell_at(table, k), table.indices[k])
+            cells[table.indices[k]] = input_cell(table, cell_at(table, k), table.indices[k])
+
+
+@inline
+def gather_rounded(out: Matrix, table: Table, order: Ints, first: int, is_double: bool) -> float:
+    """A float32 cell's gap is the same in either precision, so its type changes no bit."""
+    probe: Line = line_of(0.0)
+    for r in range(out.rows):
+        start: int = row_number(order, first + r) * table.columns
+        for j in range(0, table.columns, LANES):
+            centre: Line = load(table.rounded, j)
+            if is_double:
+                cells: Wide = load_first(as_doubles(table.cells), start + j, table.columns - j)
+                gaps: Line = narrow(cells - widen(centre))
+            else:
+                gaps = load_narrowed(as_singles(table.cells), start + j, table.columns - j) - centre
+            line: Line = rounded_cells(table, gaps, j)
+            store(row_at(out, r), j, line)
+            probe += line * 0.0
+    return total(probe)
 
 
 @kernel
@@ -101,6 +146,10 @@ def gather(out: Matrix, table: Table, order: Ints, first: int) -> float:
     if not is_null(table.starts):
         gather_sparse(out, table, order, first)
         return 0.0
+    if not DOUBLE and not is_null(table.rounded):
+        if table.cell_bytes == 8:
+            return gather_rounded(out, table, order, first, True)
+        return gather_rounded(out, table, order, first, False)
     probe: Line = line_of(0.0)
     run: int = RUN if table.columns <= 128 else 4  # the CPU can follow only a few long rows at once
     for top in range(0, out.rows, run):

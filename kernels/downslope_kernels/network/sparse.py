@@ -10,7 +10,7 @@ from typing import NamedTuple
 from downslope_kernels.common.examples import row_number
 from downslope_kernels.common.matrix import Matrix, clear_cells, row_at
 from downslope_kernels.common.product import DEPTH
-from downslope_kernels.common.table import Table, cell_at, standard_cell
+from downslope_kernels.common.table import Table, cell_at, input_cell
 from downslope_kernels.dialect import (
     LANES,
     Floats,
@@ -52,7 +52,7 @@ def term_at(table: Table, row: int, stored: int, centred: int) -> Term:
     j: int = min(held, table.centred[centred])
     if j == table.columns:
         return Term(j, 0.0, stored, centred)
-    value: float = standard_cell(table, cell_at(table, stored) if j == held else 0.0, j)
+    value: float = input_cell(table, cell_at(table, stored) if j == held else 0.0, j)
     return Term(j, value, stored + int(j == held), centred + int(j == table.centred[centred]))
 
 

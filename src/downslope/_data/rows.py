@@ -42,10 +42,15 @@ class Rows:
     def cells(self) -> int:
         return int(self._cells.size)
 
-    def table(self, scaling: Array | None = None, centred: Array | None = None) -> Table:
+    def table(
+        self,
+        scaling: Array | None = None,
+        centred: Array | None = None,
+        rounded: Array | None = None,
+    ) -> Table:
         """The kernels' view of plain rows."""
         cells = self._cells
-        return Table(cells, cells.itemsize, self.columns, *self._places, scaling, centred)
+        return Table(cells, cells.itemsize, self.columns, *self._places, scaling, centred, rounded)
 
     def plain(self) -> Rows:
         """These rows, copied only if kernels cannot read them as they are."""

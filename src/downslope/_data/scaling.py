@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +16,7 @@ from downslope_kernels.common.statistics import FILLED, REACH, SQUARES, SUM, SUM
 SLAB_CELLS = 2**17  # summed by one thread, so the order of the sums depends on the shape alone
 ROUNDING_NOISE = 4 * np.finfo(np.float64).eps
 SAFE_EXPONENT = 400  # numbers within 2 ** +-this can be squared and summed
+ROUNDED_EXPONENT = 40  # a column of a scale within 2 ** +-this is far from float32's limits
 DRIFT = 0.1  # of a standard deviation; statistics that have moved less leave the scaling alone
 
 
@@ -119,6 +121,21 @@ class Scaler:
         scaled = values - self.centre
         scaled *= self.factor
         return scaled
+
+    @cached_property
+    def rounded(self) -> Array | None:
+        """Three padded rows for quicker arithmetic, in float32: (x - centre) * factor + rest.
+
+        The rest makes up for the centre's rounding. None if a column would still lose digits.
+        """
+        (centre, factor), columns = self.scaling, self.scaling.shape[1]
+        size = np.abs(factor)
+        if np.abs(np.log2(size)).max() > ROUNDED_EXPONENT or (np.abs(centre) > 2**24 / size).any():
+            return None
+        rounded = np.zeros((3, round_up(columns, lanes("float32"))), np.float32)
+        rounded[:2, :columns] = self.scaling
+        rounded[2, :columns] = (rounded[0, :columns] - centre) * factor
+        return rounded
 
     def is_near(self, other: Scaler) -> bool:
         shift = np.abs(self.centre - other.centre) * other.factor

@@ -39,13 +39,14 @@ class Model:
         units = np.array([outputs.centre, 1.0 / outputs.factor])
         self._links = [Link(kind, result_width(kind, width), units) for kind in range(links.KINDS)]
         # Whole tiles and whole Lines of rows. Large weights must serve more rows for each visit.
-        self._capacity = 48 if shape.size < 2**13 else 96 if shape.size < 2**17 else 384
+        self._capacity = 192 if shape.size < 2**17 else 384
         if shape.values_per_row > 2**14:
             self._capacity = 48
         line = lanes(shape.precision)
         self._room = line * (1 + PANEL_LINES) + self._capacity * shape.values_per_row
         self._row_flops = 2 * shape.size + 200 * shape.depth
         self._brief_rows = max(1, int(LONGEST_CALL * FLOPS_PER_SECOND / self._row_flops))
+        self._rounded = inputs.rounded if shape.precision == "float32" else None
         self._spare_scratch: list[Array] = []
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -100,7 +101,17 @@ class Model:
         if rows.is_sparse and shape.depth > 1 and shape.widths[1] <= PANEL_LINES:
             terms = len(self._centred) + rows.cells / rows.size
             centred = self._centred if TERM_COST * terms < rows.columns else None
-        return rows.table(self.inputs.scaling, centred)
+        return rows.table(self.inputs.scaling, centred, self._rounded)
+
+    def standardised(self, cells: Array) -> Array:
+        """Dense rows, with the bits that the kernels would give them."""
+        if self._rounded is None:
+            return self.inputs.apply(cells)
+        centre, factor, rest = self._rounded[:, : cells.shape[1]]
+        gaps: Array = (cells - centre).astype(np.float32, copy=False)
+        gaps *= factor
+        gaps += rest
+        return gaps
 
     @cached_property
     def _centred(self) -> Array:
@@ -114,7 +125,8 @@ class Model:
         threads = threads_for(rows * self._row_flops) if rows > 1 else 1
         link, scratch = self._links[kind], self._take_scratch(threads)
         out = np.empty((rows, link.width))
-        table = X, X.itemsize, columns, None, None, self.inputs.scaling, None  # a Table is slower
+        # A Table would be slower to make.
+        table = X, X.itemsize, columns, None, None, self.inputs.scaling, None, self._rounded
         net, precision = self.network.for_kernels, self.network.shape.precision
         room, block = self._room, self._capacity
         finite = run(
@@ -176,7 +188,8 @@ class Model:
         link, space = self._links[links.RAW], (scratch, 0, capacity)
         for first in range(0, rows.size, capacity):
             some = Rows(rows.data[first : first + capacity]).plain()
-            given = self.network.for_kernels, some.table(self.inputs.scaling), None, link
+            table = self.table(some)._replace(centred=None)
+            given = self.network.for_kernels, table, None, link
             if not run(predict, shape.precision, out, *given, *space, 0, some.size, 1):
                 rows.refuse("X", self._overflow())
             for values, level in zip(found, shape.levels[1:], strict=False):

@@ -47,7 +47,7 @@ def readable(model: Model, sample: Sample) -> tuple[Model, Sample]:
     copy = np.empty(rows.data.shape, precision)
     with np.errstate(over="ignore"):  # a row of no weight may hold anything
         for where, chunk in rows.chunks():
-            copy[where] = model.inputs.apply(chunk.data)
+            copy[where] = model.standardised(chunk.data)
     view = Model(model.network, Scaler.identity(rows.columns), model.outputs, model.exponential)
     return view, replace(sample, rows=Rows(copy))
 
