@@ -5,6 +5,7 @@ from typing import NamedTuple
 from downslope_kernels.common.examples import row_number
 from downslope_kernels.common.losses import Loss, apply_loss
 from downslope_kernels.common.matrix import Matrix, clear_cells, padded, row_at
+from downslope_kernels.common.table import Table, gather
 from downslope_kernels.dialect import (
     LANES,
     Doubles,
@@ -13,6 +14,7 @@ from downslope_kernels.dialect import (
     as_doubles,
     at,
     inline,
+    is_null,
     kernel,
     store,
     wide_of,
@@ -30,9 +32,9 @@ from downslope_kernels.layers.program import (
 
 
 class Items(NamedTuple):
-    """Samples of one or more rows each, scaled and packed, with a Line to spare."""
+    """Samples of one or more rows each."""
 
-    cells: Floats
+    cells: Floats  # scaled and packed, with a Line to spare; NULL if each is a row of a Table
     starts: Ints
     order: Ints  # the sample at each position; NULL if it is the position itself
 
@@ -48,12 +50,18 @@ def place_sample(program: Program, space: Space, n: int, cells: Floats, rows: in
 
 
 @kernel
-def place_items(program: Program, space: Space, items: Items, first: int) -> None:
+def place_items(program: Program, space: Space, table: Table, items: Items, first: int) -> float:
+    """Return 0, or NaN if a row of the table is not finite."""
+    if is_null(items.cells):
+        for n in range(space.samples + 1):
+            starts_of(space, 0)[n] = n
+        return gather(tensor(program, space, 0, VALUES), table, items.order, first)
     columns: int = tensor(program, space, 0, VALUES).columns
     for n in range(space.samples):
         item: int = row_number(items.order, first + n)
         rows: int = items.starts[item + 1] - items.starts[item]
         place_sample(program, space, n, at(items.cells, items.starts[item] * columns), rows)
+    return 0.0
 
 
 @inline

@@ -6,6 +6,7 @@ from downslope_kernels.common.examples import row_number
 from downslope_kernels.common.losses import Loss
 from downslope_kernels.common.matrix import Matrix, Span, clear_cells, row_at, share
 from downslope_kernels.common.schedules import Schedule, rate_at
+from downslope_kernels.common.table import Table
 from downslope_kernels.common.team import NO_PART, Team, clear_board, next_part
 from downslope_kernels.common.updates import NO_UPDATE, Optimiser, Step, step_of
 from downslope_kernels.dialect import (
@@ -45,6 +46,7 @@ class Pace(NamedTuple):
 class Lesson(NamedTuple):
     program: Program
     rooms: Rooms
+    table: Table
     items: Items
     answers: Answers
     loss: Loss
@@ -90,7 +92,7 @@ def learn_shard(lesson: Lesson, batch: Span, shard: int, shards: int, thread: in
             lesson.rooms, lesson.program, thread, min(lesson.rooms.capacity, last - first)
         )
         noise: Noise = Noise(lesson.pace.seed, lesson.pace.seen + first, 1)
-        place_items(lesson.program, space, lesson.items, first)
+        place_items(lesson.program, space, lesson.table, lesson.items, first)
         run_forward(lesson.program, space, noise)
         targets: Matrix = place_answers(lesson, space, first)
         summed: float = find_slopes(lesson.program, space, targets, 1.0 / rows, lesson.loss)
@@ -129,6 +131,7 @@ def take_batches(
 def train_program(
     program: Program,
     rooms: Rooms,
+    table: Table,
     items: Items,
     answers: Answers,
     loss: Loss,
@@ -144,7 +147,7 @@ def train_program(
     """Take an epoch's batches from `first` to `last`."""
     clear_board(board, threads)
     for thread in prange(threads):
-        lesson: Lesson = Lesson(program, rooms, items, answers, loss, gradients, pace)
+        lesson: Lesson = Lesson(program, rooms, table, items, answers, loss, gradients, pace)
         team: Team = Team(board, threads, int(thread))
         take_batches(lesson, optimiser, schedule, Span(first, last - first), team)
 
@@ -155,6 +158,7 @@ def answer_span(
     places: Ints,
     program: Program,
     rooms: Rooms,
+    table: Table,
     items: Items,
     mine: Span,
     thread: int,
@@ -162,11 +166,11 @@ def answer_span(
     last: int = mine.first + mine.size
     for first in range(mine.first, last, rooms.capacity):
         space: Space = space_for(rooms, program, thread, min(rooms.capacity, last - first))
-        place_items(program, space, items, first)
+        probe: float = place_items(program, space, table, items, first)
         raw: Matrix = run_forward(program, space, Noise(NO_NOISE, 0, 1))
         for r in range(raw.rows):
             for o in range(raw.columns):
-                out[(places[first] + r) * raw.columns + o] = row_at(raw, r)[o]
+                out[(places[first] + r) * raw.columns + o] = row_at(raw, r)[o] + probe
 
 
 @entry
@@ -175,12 +179,15 @@ def run_program(
     places: Ints,
     program: Program,
     rooms: Rooms,
+    table: Table,
     items: Items,
     first: int,
     last: int,
     threads: int,
 ) -> None:
-    """`places` has the first row of `out` for each position."""
+    """`places` has the first row of `out` for each position. Bad rows of the table leave NaN."""
     for thread in prange(threads):
         mine: Span = share(last - first, 1, thread, threads)
-        answer_span(out, places, program, rooms, items, Span(first + mine.first, mine.size), thread)
+        answer_span(
+            out, places, program, rooms, table, items, Span(first + mine.first, mine.size), thread
+        )

@@ -19,7 +19,7 @@ from downslope._objective import Objective
 from downslope.deep._graph import GRAIN, VECTOR, Graph, Tensor
 from downslope.deep._prediction import raw_predictions
 from downslope.deep._ranges import Ranges
-from downslope.deep._samples import Runs, read_runs
+from downslope.deep._samples import Runs, read_runs, scaled_cells
 from downslope.deep._saving import checked_layers, restored_stack, saved_stack
 from downslope.deep._stack import Stack
 from downslope.deep._trainer import shards_for
@@ -120,7 +120,7 @@ class GAN(Estimator):
                 Optimiser(ADAM, stack.span, *BETAS, 1e-8, 0.0, 0.0),
             )
         normals = np.random.default_rng([seed, 3]).standard_normal(NORMAL_PLACES + room, np.float32)
-        real, average = runs.items(scaler, "float32").cells, maker.theta.copy()
+        real, average = scaled_cells(runs.rows, scaler, "float32"), maker.theta.copy()
         settings = MEMORY, NUDGE, self.gradient_penalty, batch, seed, self._rate(cells)
         contest = Contest(real, runs.size, cells, normals, average, *settings, self.max_iter)
         fixed = *players, contest, Objective.for_labels(LOGISTIC, 1).loss
@@ -158,10 +158,8 @@ class GAN(Estimator):
             rng.standard_normal((n_samples, latent), np.float32),
             np.ones(n_samples, np.int64),
         )
-        items = Runs(noise, noise, ones, VECTOR).items(
-            Scaler.identity(latent), self._stack.precision
-        )
-        standard = raw_predictions(self._stack, 1, items, ones).reshape(n_samples, *self._shape)
+        feed = Runs(noise, noise, ones, VECTOR).feed(Scaler.identity(latent), self._stack.precision)
+        standard = raw_predictions(self._stack, 1, feed, ones).reshape(n_samples, *self._shape)
         return self._ranges.apply(standard * self._units[1] + self._units[0])
 
     def _formula(self) -> StackFormula:

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from downslope._base import POSITIVE, fitting
-from downslope._data.rarity import quiet_scaler
+from downslope._data.rarity import has_many_rare, quiet_scaler
 from downslope._data.rows import Rows
 from downslope._data.sample import Sample
 from downslope._data.scaling import Moments, Scaler
@@ -41,6 +41,7 @@ class Network(Optimised):
         "layers": [list, tuple, None],
         "max_grad_norm": [POSITIVE, None],
     }
+    _keeps_zeros = False
 
     @fitting
     def fit(
@@ -101,6 +102,8 @@ class Network(Optimised):
         progress, holds_out = self._resume(fresh, partial), not (partial or self.warm_start)
         samples = self._hold_out(sample, given, progress.seed, holds_out)
         self._learn_moments((sample.input_moments(), self._target_moments(sample.judged())), fresh)
+        if fresh:  # once and for all, since the weights could not follow a change
+            self._keeps_zeros = has_many_rare(self._moments[0])
         outputs = self._output_width(sample.judged())
         scalers = self._scalers(sample.rows.columns, outputs)
         scalers = (Scaler.identity(1), scalers[1]) if self._graph.input.form == TOKENS else scalers
@@ -142,7 +145,7 @@ class Network(Optimised):
 
     def _input_scaler(self, columns: Moments) -> Scaler:
         if self._graph.input.form == VECTOR:
-            return quiet_scaler(columns, keeps_zeros=False)
+            return quiet_scaler(columns, keeps_zeros=self._keeps_zeros)
         return Scaler.of(columns.mean, columns.spread)
 
     def _span(self) -> int:
@@ -171,12 +174,15 @@ class Network(Optimised):
         runs: Any = self._rows_to_predict(X)
         answers, longest = self._graph.answers_for(runs.lengths), int(runs.lengths.max())
         step = CHUNK_CELLS // (longest * runs.columns) + 1
+        if runs.tensor.form == VECTOR and runs.rows.is_plain:  # nothing is copied
+            step = runs.size
         parts = []
         for first in range(0, runs.size, step):
             some = slice(first, first + step)
-            items = runs.items(self._scaling[0], self._stack.precision, some)
-            parts.append(raw_predictions(self._stack, longest, items, answers[some]))
-            if not (np.isfinite(items.cells).all() and np.isfinite(parts[-1]).all()):
+            feed = runs.feed(self._scaling[0], self._stack.precision, some)
+            parts.append(raw_predictions(self._stack, longest, feed, answers[some]))
+            is_sound = feed.items.cells is None or np.isfinite(feed.items.cells).all()
+            if not (is_sound and np.isfinite(parts[-1]).all()):
                 self._stack.spare_layout.clear()  # it may hold NaN where the answers do not
                 runs.rows.refuse("X", "X has values so large that the network overflows.")
         found = link(np.concatenate(parts))
@@ -253,6 +259,7 @@ class Network(Optimised):
                 "input_scaling": self._scaling[0].scaling,
                 "output_scaling": self._scaling[1].scaling,
                 "exponential": self._exponential,
+                "keeps_zeros": self._keeps_zeros,
                 "solver": self._solver,
             }
         )
@@ -267,6 +274,7 @@ class Network(Optimised):
             fields.take("exponential", bool),
             fields.take("solver", str),
         )
+        self._keeps_zeros = "keeps_zeros" in fields and fields.take("keeps_zeros", bool)
         is_kept = graph.input.form != TOKENS or (inputs.scaling == Scaler.identity(1).scaling).all()
         if graph.input.channels != self.n_features_in_ or not (
             is_kept and self._scaling[1].factor.all()

@@ -7,10 +7,10 @@ import numpy as np
 
 from downslope._descent.pacing import LONGEST_CALL
 from downslope._memory import Array, empty_result
+from downslope.deep._samples import Feed
 from downslope.deep._stack import Stack
 from downslope.deep._workshop import Workshop
 from downslope_kernels.backend import FLOPS_PER_SECOND, run, threads_for
-from downslope_kernels.layers.ends import Items
 from downslope_kernels.layers.program import Program, Rooms
 from downslope_kernels.layers.training import run_program
 
@@ -25,13 +25,13 @@ class Layout(NamedTuple):
     rooms: Rooms
 
 
-def raw_predictions(stack: Stack, longest: int, items: Items, answers: Array) -> Array:
+def raw_predictions(stack: Stack, longest: int, feed: Feed, answers: Array) -> Array:
     """For positions that have these many rows of `answers` each."""
     size, places = len(answers), np.zeros(len(answers) + 1, np.int64)
     answers.cumsum(out=places[1:])
     out = empty_result(places[-1], stack.graph.output.channels)
     layout, threads = _borrow(stack, longest, size)
-    given = out, places, layout.program, layout.rooms, items
+    given = out, places, layout.program, layout.rooms, *feed
     step = threads * max(layout.rooms.capacity, int(LONGEST_CALL * FLOPS_PER_SECOND / layout.flops))
     for first in range(0, size, step):
         run(run_program, stack.precision, *given, first, min(first + step, size), threads)

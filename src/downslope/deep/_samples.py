@@ -1,7 +1,7 @@
 """Rows, images, sequences and tokens in one form: each sample is a run of rows in one table."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.utils import check_array
@@ -12,9 +12,21 @@ from downslope._data.sample import Sample
 from downslope._data.scaling import Moments, Scaler, moments_of
 from downslope._memory import ITEM_BYTES, Array, aligned_zeros, require_memory
 from downslope.deep._graph import GRAIN, IMAGE, NEEDS, SEQUENCE, TOKENS, VECTOR, Tensor
+from downslope_kernels.common.table import Table
 from downslope_kernels.layers.ends import Items
 
 CHUNK_CELLS = 2**16
+NO_TABLE = Table(None, 0, 0, None, None, None, None, None)
+
+
+class Feed(NamedTuple):
+    """Samples, as the kernels take them."""
+
+    table: Table
+    items: Items
+
+    def in_order(self, order: Array | None) -> Feed:
+        return Feed(self.table, self.items._replace(order=order))
 
 
 class Runs(Rows):
@@ -28,24 +40,29 @@ class Runs(Rows):
         self.starts = np.concatenate([[0], np.cumsum(lengths)])
         self.tensor = Tensor(form, int(lengths.max()) // breadth, breadth, self.columns)
 
-    def items(self, scaler: Scaler, precision: str, some: slice = slice(None)) -> Items:
-        """Centred in float64 and then narrowed, so that a large offset costs no digits."""
+    def feed(self, scaler: Scaler, precision: str, some: slice = slice(None)) -> Feed:
+        """Kernels scale a table's rows as they read them. Pixels and steps are scaled here."""
         first, last, _ = some.indices(self.size)
-        table, rows = self.rows.data, self.starts[last] - self.starts[first]
-        if rows < self.rows.size:
-            table = table[self.starts[first] : self.starts[last]]
-        require_memory(rows * self.columns * ITEM_BYTES[precision], f"A {precision} copy of X")
-        cells = aligned_zeros(rows * self.columns + GRAIN, precision)
-        out, step = cells[:-GRAIN].reshape(table.shape), CHUNK_CELLS // self.columns + 1
-        with np.errstate(over="ignore"):  # a row of no weight may hold anything
-            if self.rows.is_sparse:
-                owners, j = np.arange(rows).repeat(np.diff(table.indptr)), table.indices
-                out[:] = scaler.apply(np.zeros(self.columns)).astype(precision)
-                out[owners, j] = Scaler(scaler.scaling[:, j]).apply(table.data)
-            else:
-                for top in range(0, rows, step):
-                    out[top : top + step] = scaler.apply(table[top : top + step])
-        return Items(cells, self.starts[first : last + 1] - self.starts[first], None)
+        rows = self.rows
+        if last - first < self.size:
+            rows = Rows(rows.data[self.starts[first] : self.starts[last]])
+        if self.tensor.form == VECTOR:
+            rounded = scaler.rounded if precision == "float32" else None
+            return Feed(rows.plain().table(scaler.scaling, None, rounded), Items(None, None, None))
+        starts = self.starts[first : last + 1] - self.starts[first]
+        return Feed(NO_TABLE, Items(scaled_cells(rows, scaler, precision), starts, None))
+
+
+def scaled_cells(rows: Rows, scaler: Scaler, precision: str) -> Array:
+    """Centred in float64 and then narrowed, so that a large offset costs no digits."""
+    require_memory(rows.size * rows.columns * ITEM_BYTES[precision], f"A {precision} copy of X")
+    cells = aligned_zeros(rows.size * rows.columns + GRAIN, precision)
+    out, step = cells[:-GRAIN].reshape(rows.data.shape), CHUNK_CELLS // rows.columns + 1
+    with np.errstate(over="ignore"):  # a row of no weight may hold anything
+        for top in range(0, rows.size, step):
+            some = rows.data[top : top + step]
+            out[top : top + step] = scaler.apply(some.toarray() if rows.is_sparse else some)
+    return cells
 
 
 def read_runs(model: Any, X: Any, vocabulary: int | None, known: Tensor | None) -> Runs:

@@ -49,7 +49,7 @@ class StackTrainer(Learner):
         self._stack, self._optimiser, self._runs = stack, optimiser, sample.runs
         self.state, self.theta = stack.state, stack.theta
         tables = {id(each.runs): each.runs for each in samples if each is not None}
-        self._items = {key: runs.items(inputs, stack.precision) for key, runs in tables.items()}
+        self._feeds = {key: runs.feed(inputs, stack.precision) for key, runs in tables.items()}
         self._workshop = workshop = Workshop(stack, sample.runs.lengths.max())
         judged = sample.judged()
         examples, self._weight = objective.examples(judged, stack.precision), judged.weight
@@ -65,9 +65,9 @@ class StackTrainer(Learner):
 
     def raw_predictions(self, sample: Sample) -> Array:
         assert isinstance(sample, RunSample)
-        items = self._items[id(sample.runs)]._replace(order=sample.picked)
+        feed = self._feeds[id(sample.runs)].in_order(sample.picked)
         longest = int(sample.runs.lengths.max())
-        return raw_predictions(self._stack, longest, items, sample.pick(sample.answers))
+        return raw_predictions(self._stack, longest, feed, sample.pick(sample.answers))
 
     def run_epoch(self, schedule: Schedule, progress: Progress) -> float:
         pace = Pace(self.batch, self.size, progress.steps, progress.seed, progress.rows)
@@ -91,8 +91,8 @@ class StackTrainer(Learner):
         if not self._built:
             capacity = min(workshop.capacity, -(-self.batch // gradients.shards))
             self._built = workshop.build(capacity, self._pacer.most, max(pace.seed, 0))
-        items = self._items[id(self._runs)]._replace(order=order)
-        lesson = *self._built, items, self._answers, self.objective.loss, gradients, pace
+        feed = self._feeds[id(self._runs)].in_order(order)
+        lesson = *self._built, *feed, self._answers, self.objective.loss, gradients, pace
 
         def call(first: int, last: int, threads: int) -> None:
             steps = optimiser, schedule, self._board, first, last

@@ -11,7 +11,7 @@ from downslope._memory import (
     round_up,
     scratch_zeros,
 )
-from downslope.deep._graph import Operation
+from downslope.deep._graph import VECTOR, Operation
 from downslope.deep._stack import Stack, size_of
 from downslope_kernels.common.product import PANEL_LINES
 from downslope_kernels.layers import program as ops
@@ -32,6 +32,7 @@ class Workshop:
         self._rows = [int(each[0]) for each in graph.rows_by_level(np.array([rows]))]
         self._strides = [round_up(self._columns(op), stack.line) for op in graph.operations]
         is_packed = graph.operations[0].kind in READ_PACKED and not wants_input_slopes
+        is_packed &= graph.input.form != VECTOR  # a table's rows are gathered in whole Lines
         self._strides.insert(0, round_up(graph.input.channels, 1 if is_packed else stack.line))
         self._has_slopes = [wants_input_slopes]
         for op in graph.operations:

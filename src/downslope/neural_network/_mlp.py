@@ -9,7 +9,7 @@ from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from downslope._base import BELOW_ONE, COUNT, fitting
-from downslope._data.rarity import quiet_scaler
+from downslope._data.rarity import has_many_rare, quiet_scaler
 from downslope._data.sample import Sample
 from downslope._data.scaling import Moments, Scaler
 from downslope._descent.plan import Progress
@@ -98,7 +98,7 @@ class MLP(FittedNetwork):
         )
 
     def _input_scaler(self, columns: Moments) -> Scaler:
-        return quiet_scaler(columns, keeps_zeros=True)
+        return quiet_scaler(columns, keeps_zeros=has_many_rare(columns))
 
     def _span(self) -> int:
         return self._model.network.shape.span
