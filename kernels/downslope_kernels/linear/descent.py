@@ -42,7 +42,7 @@ from downslope_kernels.dialect import (
     total,
     where_less,
 )
-from downslope_kernels.linear.rows import add_row, bytes_ahead, row_dot
+from downslope_kernels.linear.rows import add_row, ask_for_sparse_row, bytes_ahead, row_dot
 
 # The rows of `Descent.columns`.
 FACTORS = 0
@@ -137,6 +137,7 @@ def take_step(
         row: int = row_number(examples.order, rows.first + r)
         later: int = rows.first + r + max(distance, rows.size)
         ahead: Bytes = bytes_ahead(table, examples.order, later, examples.size)
+        ask_for_sparse_row(table, examples.order, rows.first + r + distance, examples.size)
         lean: float = 0.0 if is_null(descent.leans) else state[DRIFT] * descent.leans[row]
         if not is_null(descent.hefts):
             prefetch(descent.hefts, row)

@@ -21,6 +21,9 @@ from downslope_kernels.dialect import (
     total,
 )
 
+STARTS_AHEAD = 16  # rows
+ASKED_CELLS = 32
+
 
 @inline
 def bytes_ahead(table: Table, order: Ints, position: int, last: int) -> Bytes:
@@ -28,6 +31,19 @@ def bytes_ahead(table: Table, order: Ints, position: int, last: int) -> Bytes:
     so that memory is busy during both."""
     row: int = row_number(order, min(position, last - 1)) if is_null(table.starts) else 0
     return at(table.cells, row * table.columns * table.cell_bytes)
+
+
+@inline
+def ask_for_sparse_row(table: Table, order: Ints, position: int, last: int) -> None:
+    """A shuffled row's first cells, and where a later one starts. The CPU follows a long row."""
+    if is_null(table.starts) or is_null(order):
+        return
+    prefetch(table.starts, order[min(position + STARTS_AHEAD, last - 1)])
+    row: int = order[min(position, last - 1)]
+    first: int = table.starts[row]
+    for k in range(first, first + ASKED_CELLS, LANES):
+        prefetch(table.cells, k * table.cell_bytes)
+        prefetch(table.indices, k)
 
 
 @inline
