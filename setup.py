@@ -15,16 +15,8 @@ BACKEND = Path("kernels/downslope_kernels/backend")
 SOURCES = runpy.run_path(str(BACKEND / "sources.py"))
 C_TYPES = {"float32": "float", "float64": "double"}
 # Never -ffast-math or -march=native: the back ends must round alike, and a wheel must travel.
-FLAGS = [
-    "-std=c++17",
-    "-O3",
-    "-g0",
-    "-fwrapv",
-    "-ffp-contract=off",
-    "-fno-math-errno",
-    "-w",
-    "-fno-trapping-math",
-]
+FLAGS = ["-std=c++17", "-O3", "-g0", "-w", "-fwrapv", "-ffp-contract=off"]
+FLAGS += ["-fno-math-errno", "-fno-trapping-math"]  # these change no result
 # A module that calls nothing in libc would not name it, and auditwheel needs to see that name.
 NAME_LIBC = ["-Wl,--push-state,--no-as-needed,-lc,--pop-state"]
 

@@ -36,6 +36,7 @@ SIZES = {"small": (400, 7, 300), "large": (60_000, 37, 9000)}
 HEAVY_SIZES = SIZES | {"large": (6000, 17, 700)}
 HEAVY = "Tree", "Forest", "Boosting", "MLP", "Network", "Tabular", "GAN", "Bayesian"
 NEAREST = {"NetworkClassifier": "MLPClassifier", "NetworkRegressor": "MLPRegressor"}
+NEAREST["TableEncoder"] = "RobustScaler"
 SETTLING_SECONDS = 0.15  # BLAS's idle threads spin for about so long
 PEERS = dict(all_estimators())
 MODELS = [name for name in downslope.__all__ if name[0].isupper()]

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from downslope import NetworkClassifier, NetworkRegressor, to_onnx
+from downslope import NetworkClassifier, NetworkRegressor, load, save, to_onnx
 from downslope import layers as nn
 
 rng = np.random.default_rng(0)
@@ -95,6 +95,28 @@ def test_no_call_leaves_a_trace_in_the_next(force_threads):
         with pytest.raises(ValueError, match="NaN"):
             model.predict([part * np.nan for part in each])
         assert_array_equal(model.predict(each), answers)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_an_infinity_is_refused_where_a_relu_would_hide_it(backend, dtype):
+    X = np.random.default_rng(0).normal(size=(50, 19))
+    model = NetworkRegressor([nn.Dense(1, "relu")], max_iter=1, tol=None, dtype=dtype)
+    before = model.fit(X, X[:, 0]).set_weights({"0.weights": np.ones((19, 1))}).predict(X)
+    with pytest.raises(ValueError, match="infinity"):
+        model.predict(np.where(X[7, 18] == X, -np.inf, X))
+    assert_array_equal(model.predict(X), before)
+
+
+def test_rare_columns_stay_uncentred_through_saving_and_instalments(tmp_path):
+    rng = np.random.default_rng(0)
+    X = 1.0 * (rng.random((2000, 256)) < 0.05)
+    X[:, 0] = np.arange(2000) < 249  # the next rows leave too few rare columns
+    model = NetworkRegressor(max_iter=5, tol=None, random_state=0).fit(X, X.sum(1))
+    save(model.set_params(learning_rate_init=1e-12), tmp_path / "model")
+    later = load(tmp_path / "model").partial_fit(X[:9], X[:9].sum(1))
+    later.partial_fit(np.c_[np.full(9, 3.0), X[:9, 1:]], X[:9].sum(1))  # and these move a scale
+    assert not later._scaling[0].is_near(model._scaling[0])
+    assert np.abs(later.predict(X) - model.predict(X))[249:].max() < 0.5
 
 
 def test_the_summary(capsys):

@@ -2,8 +2,9 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from scipy import sparse
 
-from downslope import MLPRegressor
+from downslope import MLPRegressor, NetworkRegressor
 
 ROWS, COLUMNS, SCRATCH = 100_000, 100, 4e6
 
@@ -25,3 +26,10 @@ def test_a_fit_needs_one_float32_copy_at_most_and_prediction_none(backend, order
     per_row = 64  # targets, their order and the holdout
     assert peak_of(lambda: model.fit(X, X[:, 0])) < copies * 4 * X.size + per_row * ROWS + SCRATCH
     assert peak_of(lambda: model.predict(X)) < 8 * ROWS + SCRATCH
+
+
+@pytest.mark.parametrize("kind", [MLPRegressor, NetworkRegressor])
+def test_sparse_rows_are_never_all_made_dense(kind):
+    X = sparse.random_array((20_000, 2000), density=0.002, format="csr", rng=0)
+    model, dense_bytes = kind(max_iter=1, tol=None), 4 * X.shape[0] * X.shape[1]
+    assert peak_of(lambda: model.fit(X, X.sum(1)).predict(X)) < dense_bytes / 5

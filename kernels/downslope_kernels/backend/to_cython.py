@@ -155,7 +155,7 @@ class Translator(ast.NodeTransformer):
         body = [f"cdef {k} {name}" for name, k in self.locals.items() if name not in kinds] + body
         name = f"c_{node.name}" if role == "entry" else node.name
         arguments = ", ".join(f"{kind} {argument}" for argument, kind in kinds.items())
-        if role == "kernel" and "Lanes" in kinds.values():
+        if role == "kernel" and result == "void" and "Lanes" in kinds.values():
             result = "apart"  # its caller would crowd it out of the registers
         head = f"cdef {'inline ' * (role == 'inline')}{result} {name}({arguments}) noexcept nogil:"
         if role != "entry":

@@ -16,17 +16,20 @@ def has_many_rare(columns: Moments) -> bool:
     return columns.density is not None and int((columns.density < RARE).sum()) >= MANY
 
 
-def quiet_scaler(columns: Moments, *, keeps_zeros: bool) -> Scaler:
-    """Among many rare columns, each is scaled by the size of its other cells, and a row to about 1.
+def quiet_scaler(columns: Moments, *, as_words: bool) -> Scaler:
+    """Among many rare columns, each is scaled by the size of its other cells.
 
-    With `keeps_zeros` they are not centred, so that products can skip them.
+    `as_words` also scales a row to a length of about 1, and leaves the rare columns uncentred, so
+    that products can skip their zeros.
     """
-    if columns.density is None:
+    if (density := columns.density) is None:
         return Scaler.of(columns.mean, columns.spread)
-    count = np.count_nonzero(columns.density < RARE)
+    count = np.count_nonzero(density < RARE)
     hush = np.interp(np.log1p(count), np.log1p([FEW, MANY]), [0.0, 0.5])
-    shares = np.where(columns.density > 0, np.minimum(2 * columns.density, 1.0), 1.0)
-    filled = max(1.0, np.minimum(columns.density, 1 - columns.density).sum())  # cells in a row
-    # By degrees, since not every model can convert its weights when a centre moves.
-    centre = columns.mean * ((columns.density / RARE - 1).clip(0, 1) if keeps_zeros else 1.0)
-    return Scaler.of(centre, columns.spread * (filled / shares) ** hush)
+    shares = np.where(density > 0, np.minimum(2 * density, 1.0), 1.0)
+    centre = columns.mean
+    if as_words:
+        shares /= max(1.0, np.minimum(density, 1 - density).sum())
+        # By degrees, since not every model can convert its weights when a centre moves.
+        centre = centre * (density / RARE - 1).clip(0, 1)
+    return Scaler.of(centre, columns.spread / shares**hush)

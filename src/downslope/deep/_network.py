@@ -41,7 +41,7 @@ class Network(Optimised):
         "layers": [list, tuple, None],
         "max_grad_norm": [POSITIVE, None],
     }
-    _keeps_zeros = False
+    _as_words = False
 
     @fitting
     def fit(
@@ -103,7 +103,7 @@ class Network(Optimised):
         samples = self._hold_out(sample, given, progress.seed, holds_out)
         self._learn_moments((sample.input_moments(), self._target_moments(sample.judged())), fresh)
         if fresh:  # once and for all, since the weights could not follow a change
-            self._keeps_zeros = has_many_rare(self._moments[0])
+            self._as_words = has_many_rare(self._moments[0])
         outputs = self._output_width(sample.judged())
         scalers = self._scalers(sample.rows.columns, outputs)
         scalers = (Scaler.identity(1), scalers[1]) if self._graph.input.form == TOKENS else scalers
@@ -145,7 +145,7 @@ class Network(Optimised):
 
     def _input_scaler(self, columns: Moments) -> Scaler:
         if self._graph.input.form == VECTOR:
-            return quiet_scaler(columns, keeps_zeros=self._keeps_zeros)
+            return quiet_scaler(columns, as_words=self._as_words)
         return Scaler.of(columns.mean, columns.spread)
 
     def _span(self) -> int:
@@ -259,7 +259,7 @@ class Network(Optimised):
                 "input_scaling": self._scaling[0].scaling,
                 "output_scaling": self._scaling[1].scaling,
                 "exponential": self._exponential,
-                "keeps_zeros": self._keeps_zeros,
+                "as_words": self._as_words,
                 "solver": self._solver,
             }
         )
@@ -274,7 +274,7 @@ class Network(Optimised):
             fields.take("exponential", bool),
             fields.take("solver", str),
         )
-        self._keeps_zeros = "keeps_zeros" in fields and fields.take("keeps_zeros", bool)
+        self._as_words = "as_words" in fields and fields.take("as_words", bool)
         is_kept = graph.input.form != TOKENS or (inputs.scaling == Scaler.identity(1).scaling).all()
         if graph.input.channels != self.n_features_in_ or not (
             is_kept and self._scaling[1].factor.all()

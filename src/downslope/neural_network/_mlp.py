@@ -98,7 +98,7 @@ class MLP(FittedNetwork):
         )
 
     def _input_scaler(self, columns: Moments) -> Scaler:
-        return quiet_scaler(columns, keeps_zeros=has_many_rare(columns))
+        return quiet_scaler(columns, as_words=has_many_rare(columns))
 
     def _span(self) -> int:
         return self._model.network.shape.span
