@@ -8,6 +8,7 @@ from importlib.metadata import version
 
 from downslope import __version__
 from downslope_kernels import backend as kernels
+from downslope_kernels.network.prediction import predict
 
 
 @contextlib.contextmanager
@@ -52,4 +53,4 @@ def warm_up(dtype: str = "float32") -> None:
     """
     if dtype not in ("float32", "float64"):
         raise ValueError(f"dtype must be 'float32' or 'float64', not {dtype!r}.")
-    kernels.compile_all(dtype)
+    kernels.compile_all(dtype, (predict, "float64"))  # that runs a tabular model's linear member

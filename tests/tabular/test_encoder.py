@@ -72,3 +72,14 @@ def test_a_network_takes_a_raw_table_and_the_encoder_is_saved(shop, tmp_path):
 def test_sparse_rows():
     X = sparse.random_array((50, 4), density=0.3, format="csr", rng=0)
     assert_array_equal(TableEncoder().fit_transform(X), TableEncoder().fit_transform(X.toarray()))
+
+
+def test_far_cells_grow_as_a_logarithm_and_then_stop(backend, force_threads):
+    force_threads(3)
+    encoder = TableEncoder().fit(np.r_[np.linspace(-1, 1, 4001), np.nan][:, None])
+    unit = 1 / encoder.transform([[1.0]])[0, 0]
+    sizes = np.array([0, 3.9, 4, 4.1, 30, 400, 410, 1e300, np.inf])
+    expected = np.minimum(sizes, 4 + np.log1p(np.maximum(sizes - 4, 0))).clip(max=10)
+    found = encoder.transform(unit * np.r_[sizes, -sizes, np.nan][:, None])
+    assert_allclose(found[:, 0], np.r_[expected, -expected, 0], atol=1e-12)
+    assert found[:, 1].tolist() == [0] * 18 + [1]

@@ -119,14 +119,17 @@ def threads_for(flops: float) -> int:
     return min(worthwhile, thread_limit()) if worthwhile > 1 else 1
 
 
-def compile_all(precision: str) -> None:
+def compile_all(precision: str, *further: tuple[Kernel, str]) -> None:
     """Fill Numba's cache with every entry, in this precision where there is a choice."""
     with contextlib.suppress(ImportError):  # with no Numba, there is nothing to compile
-        for family, precisions in FAMILIES.items():
-            chosen = precision if precision in precisions else precisions[0]
-            for entry in _entries(family):
-                for parallel in {False, "prange" in entry.__code__.co_names}:
-                    _load(entry, chosen, parallel, "numba")
+        wanted = [
+            (entry, precision if precision in precisions else precisions[0])
+            for family, precisions in FAMILIES.items()
+            for entry in _entries(family)
+        ]
+        for entry, chosen in [*wanted, *further]:
+            for parallel in {False, "prange" in entry.__code__.co_names}:
+                _load(entry, chosen, parallel, "numba")
     _load.cache_clear()  # "auto" will now find them
 
 

@@ -9,7 +9,7 @@ from downslope._base import fitting
 from downslope._fields import Fields
 from downslope._memory import Array, empty_result
 from downslope._table_reader import CATEGORICAL_FEATURES, TableReader
-from downslope.tabular._encoding import Encoding, cells_of, chunks_of
+from downslope.tabular._encoding import Encoding, chunks_of
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -26,11 +26,8 @@ class TableEncoder(TransformerMixin, TableReader):
     @fitting
     def fit(self, X: Any, y: Any = None) -> Self:
         """X is a pandas or Polars table, or an array. y is not used."""
-        cells, names = (
-            cells_of(self._read_rows(X, reset=True)),
-            getattr(self, "feature_names_in_", ()),
-        )
-        self._encoding = Encoding.of(cells, None, self._schema, names, self._most_levels)[0]
+        rows, names = self._read_rows(X, reset=True), getattr(self, "feature_names_in_", ())
+        self._encoding = Encoding.of(rows, None, self._schema, names, self._most_levels)[0]
         self.stop_reason_ = "done"
         return self
 
@@ -39,7 +36,7 @@ class TableEncoder(TransformerMixin, TableReader):
         rows = self._rows_to_predict(X)
         out = empty_result(rows.size, self._encoding.width)
         for where, cells in chunks_of(rows, self._encoding.width):
-            out[where] = self._encoding.apply(cells, np.float64)
+            self._encoding.fill(out[where], cells)
         return out
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:

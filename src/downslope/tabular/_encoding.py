@@ -4,14 +4,17 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
-from downslope._data.rows import Rows
+from downslope._data.rows import FLOPS_PER_CELL, Rows
 from downslope._data.schema import Schema
 from downslope._fields import Fields
 from downslope._memory import Array, require_memory
+from downslope_kernels.backend import run, threads_for
+from downslope_kernels.common.encoding import Recipe, Sheet, encode_rows
 
 DAY = 86_400.0
 CYCLES = {"day": DAY, "week": 7 * DAY, "year": 365.2425 * DAY}
@@ -19,7 +22,6 @@ FEWEST_CYCLES = 1.5  # with fewer, a cycle is only a trend, and would mislead be
 ID_NAME = re.compile(r"(^|[\W_])(id|Id|ID)$|[a-z](Id|ID)$|^(index|Unnamed: 0)$")
 COMMON_SHARE = 0.05  # no one value counts for more of a column, in finding its scale
 QUARTILES = np.array([0.25 + 1e-9, 0.5 - 1e-9, 0.75 - 1e-9])  # a tie goes inwards
-STRAIGHT, FARTHEST = 4.0, 10.0  # scaled values grow as a logarithm from one, and end at the other
 LONGEST_REACH = 1e5
 SURVEYED_ROWS, CHUNK_CELLS = 50_000, 2**20
 
@@ -40,14 +42,13 @@ class Encoding:
 
     @classmethod
     def of(
-        cls, cells: Array, weights: Array | None, schema: Schema, names: Any, most_levels: int
+        cls, rows: Rows, weights: Array | None, schema: Schema, names: Any, most_levels: int
     ) -> tuple[Self, int]:
-        """Also count the numbers that have over two values. `cells` may have further columns."""
-        step = -(-len(cells) // SURVEYED_ROWS)
-        weights = np.ones(len(cells)) if weights is None else weights
+        """Also count the numbers that have over two values. `rows` may have further columns."""
+        step = -(-rows.size // SURVEYED_ROWS)
         found, hot = [], []
-        for j in range(cells.shape[1]):
-            column = np.ascontiguousarray(cells[:, j])
+        for j in range(rows.columns):
+            column = rows.column(j)
             if j in schema.levels:
                 hot += [(j, level) for level in _common_levels(column, most_levels)]
             elif not (j < len(names) and _is_id(column, names[j])):
@@ -78,20 +79,29 @@ class Encoding:
         """With `straight`, far values keep their distance, up to their column's reach."""
         require_memory(len(cells) * self.width * np.dtype(dtype).itemsize, "The encoded table")
         out = np.zeros((len(cells), max(self.width, least_width)), dtype)
-        flags, step = len(self.sources), max(1, 2**16 // max(1, self.width))
-        levels = flags + len(self.flagged)
-        for first in range(0, len(cells), step):  # so that the passes over them stay in cache
-            some, part = cells[first : first + step], out[first : first + step]
-            with np.errstate(over="ignore"):
-                scaled = (self.numbers(some) - self.centres) / self.scales
-            scaled = scaled.clip(-self.reaches, self.reaches) if straight else scaled
-            gaps, far = np.isnan(scaled), np.abs(scaled) > (np.inf if straight else STRAIGHT)
-            tails = STRAIGHT + np.log1p(np.abs(scaled[far]) - STRAIGHT)
-            scaled[far] = np.copysign(tails.clip(max=FARTHEST), scaled[far])
-            part[:, :flags] = np.where(gaps, 0.0, scaled)
-            part[:, flags:levels] = gaps[:, self.flagged]
-            part[:, levels : self.width] = some[:, self.hot[0]] == self.hot[1]
+        self.fill(out, cells, straight=straight)
         return out
+
+    def fill(self, out: Array, cells: Array, *, straight: bool = False) -> None:
+        if waves := [_cycle(cells[:, j], period) for j, period in self._cycles]:
+            cells = np.column_stack([*waves, cells])
+        sheet, cells = Sheet(out, out.itemsize, out.shape[1]), np.ascontiguousarray(cells, float)
+        given = cells, cells.shape[1], self._recipe._replace(is_straight=straight), len(out)
+        run(encode_rows, "float64", sheet, *given, threads_for(FLOPS_PER_CELL * out.size))
+
+    @cached_property
+    def _cycles(self) -> list[tuple[int, float]]:
+        return [(self.sources[k], self.periods[k]) for k in np.flatnonzero(self.periods)]
+
+    @cached_property
+    def _recipe(self) -> Recipe:
+        """For the cycles' waves, followed by the cells."""
+        shift, is_wave = len(self._cycles), self.periods != 0
+        numbers = np.where(is_wave, is_wave.cumsum() - 1, self.sources + shift)
+        parts = numbers, numbers[self.flagged], self.hot[0] + shift
+        scaling = self.centres, self.scales, self.reaches
+        counts = len(numbers), len(self.flagged), self.hot.shape[1]
+        return Recipe(np.concatenate(parts), *counts, *scaling, self.hot[1].copy(), False)
 
     def names(self, columns: Any, schema: Schema) -> list[str]:
         cycles = {
@@ -173,23 +183,27 @@ def _cycle(seconds: Array, period: float) -> Array:
     return np.asarray((np.sin if period > 0 else np.cos)(angles).round(12))
 
 
-def _survey(column: Array, weights: Array, step: int) -> tuple[float, float, float, int, bool]:
+def _survey(
+    column: Array, weights: Array | None, step: int
+) -> tuple[float, float, float, int, bool]:
     """A centre, a scale, a reach, the number of distinct cells, and whether some are missing.
 
     The first two come from quartiles of values whose shares are capped, so that neither a sentinel
     nor a flood of zeros decides them.
     """
-    chosen = np.isfinite(column).nonzero()[0]
-    has_gaps = len(chosen) < len(column) and bool(np.isnan(column).any())
-    if not len(chosen):
+    is_known = np.isfinite(column)
+    has_gaps = not is_known.all() and bool(np.isnan(column).any())
+    if not is_known.any():
         return 0.0, 1.0, 0.0, 1, has_gaps
+    known = column[is_known]
+    chosen: Any = slice(None)
     if step > 1:
-        known = column[chosen]
-        chosen = np.r_[chosen[::step], chosen[[known.argmin(), known.argmax()]]]
-    chosen = chosen[column[chosen].argsort()]
-    ordered = column[chosen]
-    starts = np.concatenate([[True], ordered[1:] != ordered[:-1]]).nonzero()[0]
-    values, shares = ordered[starts], np.add.reduceat(weights[chosen], starts)
+        chosen = np.r_[: len(known) : step, known.argmin(), known.argmax()]
+    if weights is None:
+        values, shares = np.unique(known[chosen], return_counts=True)
+    else:
+        values, places = np.unique(known[chosen], return_inverse=True)
+        shares = np.bincount(places, weights[is_known][chosen])
 
     reached = np.minimum(shares, COMMON_SHARE * shares.sum()).cumsum()
     low, centre, high = values[reached.searchsorted(QUARTILES * reached[-1])].tolist()

@@ -77,7 +77,7 @@ class Features:
             own[:, -1] = tables[-1][levels, -1]
             extras.append(own)
         cells = np.hstack(extras) if len(extras) > 1 else cells
-        encoding, numbers = Encoding.of(cells[kept], weights[kept], schema, names, HOT_LEVELS)
+        encoding, numbers = Encoding.of(Rows(cells[kept]), weights[kept], schema, names, HOT_LEVELS)
         features = cls(schema, encoding, numbers, np.concatenate(tables))
         return features, Inputs(features, cells)
 
@@ -129,7 +129,7 @@ def _wide_categories(schema: Schema) -> list[int]:
 
 def _unexplained(schema: Schema, names: Any, cells: Array, targets: Array, weights: Array) -> Array:
     """What a linear model of the other columns leaves. A level's mean of that is far less noisy."""
-    encoding = Encoding.of(cells, None, schema, names, HOT_LEVELS)[0]
+    encoding = Encoding.of(Rows(cells), None, schema, names, HOT_LEVELS)[0]
     encoding = replace(
         encoding, hot=encoding.hot[:, ~np.isin(encoding.hot[0], _wide_categories(schema))]
     )
