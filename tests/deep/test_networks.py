@@ -7,6 +7,7 @@ import onnxruntime
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 
 from downslope import NetworkClassifier, NetworkRegressor, load, save, to_onnx
 from downslope import layers as nn
@@ -104,6 +105,9 @@ def test_an_infinity_is_refused_where_a_relu_would_hide_it(backend, dtype):
     before = model.fit(X, X[:, 0]).set_weights({"0.weights": np.ones((19, 1))}).predict(X)
     with pytest.raises(ValueError, match="infinity"):
         model.predict(np.where(X[7, 18] == X, -np.inf, X))
+    if dtype == "float32":
+        with pytest.raises(ValueError, match="overflows"):
+            model.predict(sparse.csr_array(np.where(X[7, 18] == X, -1e300, X)))
     assert_array_equal(model.predict(X), before)
 
 

@@ -3,6 +3,8 @@
 The back ends give equal bits, so one is enough.
 """
 
+import copy
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -93,3 +95,15 @@ def test_a_column_that_stops_being_rare_moves_no_prediction(kind):
     before = model.predict(X)
     model.set_params(learning_rate_init=1e-12).partial_fit(X[:9], X[:9, 0])
     assert np.abs(model.predict(X) - before).max() < 0.05
+
+
+def test_a_stream_that_comes_to_count_as_words_loses_nothing():
+    rng = np.random.default_rng(0)
+    X = 1.0 * (rng.random((2600, 456)) < np.repeat([0.03, 0.4], [256, 200]))
+    X[:, 0] = np.arange(2600) < 250  # one more row makes it the 256th rare column
+    y = X @ rng.normal(size=456)
+    model = MLPRegressor(max_iter=15, tol=None, warm_start=True, random_state=0)
+    before = model.fit(X[:2000], y[:2000]).score(X[2100:], y[2100:])
+    for row in range(2000, 2020):
+        later = copy.deepcopy(model).partial_fit(X[[row]], y[[row]])
+        assert later.score(X[2100:], y[2100:]) > before - 0.15

@@ -105,7 +105,8 @@ def input_cell(table: Table, cell: float, j: int) -> float:
 
 
 @kernel
-def gather_sparse(out: Matrix, table: Table, order: Ints, first: int) -> None:
+def gather_sparse(out: Matrix, table: Table, order: Ints, first: int) -> float:
+    probe: float = 0.0
     for r in range(out.rows):
         row: int = row_number(order, first + r)
         cells: Floats = row_at(out, r)
@@ -116,6 +117,8 @@ def gather_sparse(out: Matrix, table: Table, order: Ints, first: int) -> None:
                 store(cells, j, rounded_cells(table, 0.0 - load(table.rounded, j), j))
         for k in range(table.starts[row], table.starts[row + 1]):
             cells[table.indices[k]] = input_cell(table, cell_at(table, k), table.indices[k])
+            probe += cells[table.indices[k]] * 0.0
+    return probe
 
 
 @inline
@@ -144,8 +147,7 @@ def gather(out: Matrix, table: Table, order: Ints, first: int) -> float:
     Centring comes before narrowing, so a large offset costs float32 no digits.
     """
     if not is_null(table.starts):
-        gather_sparse(out, table, order, first)
-        return 0.0
+        return gather_sparse(out, table, order, first)
     if not DOUBLE and not is_null(table.rounded):
         if table.cell_bytes == 8:
             return gather_rounded(out, table, order, first, True)

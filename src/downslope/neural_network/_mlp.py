@@ -145,7 +145,7 @@ class MLP(FittedNetwork):
             else:
                 self._initialise(model, seed)
             return model
-        old = self._current_model()
+        old, earlier = self._current_model(), self._moments[0]
         self._refuse_other_shape(old, widths)
         self._learn_moments(moments, fresh)
         model, (inputs, outputs) = old.in_precision(precision), self._scalers(widths[0], widths[-1])
@@ -158,7 +158,8 @@ class MLP(FittedNetwork):
             model.network.set_layers(old.layers_for(inputs, outputs))
             rate = self.learning_rate_init
             if not self._set_by_user and (rate == "auto" or float(rate) > FROZEN_RATE):
-                calm_woken_columns(model, old.inputs, self._objective(outputs=outputs), sample)
+                objective = self._objective(outputs=outputs)
+                calm_woken_columns(model, earlier, self._moments[0], objective, sample)
         return model
 
     def _refuse_other_shape(self, old: Model, widths: tuple[int, ...]) -> None:
