@@ -8,7 +8,6 @@ from importlib.metadata import version
 
 from downslope import __version__
 from downslope_kernels import backend as kernels
-from downslope_kernels.network.prediction import predict
 
 
 @contextlib.contextmanager
@@ -53,4 +52,6 @@ def warm_up(dtype: str = "float32") -> None:
     """
     if dtype not in ("float32", "float64"):
         raise ValueError(f"dtype must be 'float32' or 'float64', not {dtype!r}.")
+    from downslope_kernels.network.prediction import predict
+
     kernels.compile_all(dtype, (predict, "float64"))  # that runs a tabular model's linear member

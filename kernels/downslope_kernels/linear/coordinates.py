@@ -1,7 +1,6 @@
 """Coordinate descent on a quadratic with an L1 penalty: the inner problem of a proximal Newton."""
 
-from downslope_kernels.dialect import LANES, Doubles, entry, fma, load, store
-from downslope_kernels.linear.rows import first_of
+from downslope_kernels.dialect import LANES, Doubles, entry, fma, load, load_narrowed, store
 
 
 @entry
@@ -30,7 +29,7 @@ def sweep_coordinates(
                     store(
                         slopes,
                         j,
-                        fma(first_of(hessian, i * size + j, size - j), move, load(slopes, j)),
+                        fma(load_narrowed(hessian, i * size + j, size - j), move, load(slopes, j)),
                     )
         if worst <= tol:
             return True

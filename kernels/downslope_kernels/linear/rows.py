@@ -14,7 +14,7 @@ from downslope_kernels.dialect import (
     is_null,
     line_of,
     load,
-    load_first,
+    load_narrowed,
     narrow,
     prefetch,
     store,
@@ -47,14 +47,9 @@ def ask_for_sparse_row(table: Table, order: Ints, position: int, last: int) -> N
 
 
 @inline
-def first_of(numbers: Doubles, j: int, count: int) -> Line:
-    return narrow(load_first(numbers, j, count))
-
-
-@inline
 def centred(table: Table, row: int, j: int, count: int) -> Line:
     cells: Line = narrow(cells_at(table, row * table.columns + j, count))
-    return cells - first_of(table.scaling, j, count)
+    return cells - load_narrowed(table.scaling, j, count)
 
 
 @inline
@@ -68,7 +63,7 @@ def row_dot(table: Table, row: int, vector: Doubles, ahead: Bytes) -> float:
     rest: int = table.columns - whole
     products: Line = line_of(0.0)
     if rest > 0:
-        products = centred(table, row, whole, rest) * first_of(vector, whole, rest)
+        products = centred(table, row, whole, rest) * load_narrowed(vector, whole, rest)
     for j in range(0, whole, LANES):
         prefetch(ahead, j * table.cell_bytes >> 1)
         products = fma(centred(table, row, j, LANES), load(vector, j), products)

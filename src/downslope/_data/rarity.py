@@ -7,13 +7,18 @@ them the network learns the rows by heart.
 import numpy as np
 
 from downslope._data.scaling import Moments, Scaler
+from downslope._memory import Array
 
 RARE = 0.125  # the share of a column's cells that are not zero
 FEW, MANY = 32, 256  # rare columns
 
 
+def _count_rare(density: Array) -> int:
+    return int(np.count_nonzero(density < RARE))
+
+
 def has_many_rare(columns: Moments) -> bool:
-    return columns.density is not None and int((columns.density < RARE).sum()) >= MANY
+    return columns.density is not None and _count_rare(columns.density) >= MANY
 
 
 def quiet_scaler(columns: Moments, *, as_words: bool) -> Scaler:
@@ -24,8 +29,7 @@ def quiet_scaler(columns: Moments, *, as_words: bool) -> Scaler:
     """
     if (density := columns.density) is None:
         return Scaler.of(columns.mean, columns.spread)
-    count = np.count_nonzero(density < RARE)
-    hush = np.interp(np.log1p(count), np.log1p([FEW, MANY]), [0.0, 0.5])
+    hush = np.interp(np.log1p(_count_rare(density)), np.log1p([FEW, MANY]), [0.0, 0.5])
     shares = np.where(density > 0, np.minimum(2 * density, 1.0), 1.0)
     centre = columns.mean
     if as_words:

@@ -122,8 +122,12 @@ class Scaler:
         scaled *= self.factor
         return scaled
 
+    def rounded_for(self, precision: str) -> Array | None:
+        """What a kernel of this precision takes as `Table.rounded`."""
+        return self._rounded if precision == "float32" else None
+
     @cached_property
-    def rounded(self) -> Array | None:
+    def _rounded(self) -> Array | None:
         """Three padded rows for quicker arithmetic, in float32: (x - centre) * factor + rest.
 
         The rest makes up for the centre's rounding. None if a column would still lose digits.

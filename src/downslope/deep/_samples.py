@@ -47,7 +47,7 @@ class Runs(Rows):
         if last - first < self.size:
             rows = Rows(rows.data[self.starts[first] : self.starts[last]])
         if self.tensor.form == VECTOR:
-            rounded = scaler.rounded if precision == "float32" else None
+            rounded = scaler.rounded_for(precision)
             return Feed(rows.plain().table(scaler.scaling, None, rounded), Items(None, None, None))
         starts = self.starts[first : last + 1] - self.starts[first]
         return Feed(NO_TABLE, Items(scaled_cells(rows, scaler, precision), starts, None))

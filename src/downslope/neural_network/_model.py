@@ -46,7 +46,7 @@ class Model:
         self._room = line * (1 + PANEL_LINES) + self._capacity * shape.values_per_row
         self._row_flops = 2 * shape.size + 200 * shape.depth
         self._brief_rows = max(1, int(LONGEST_CALL * FLOPS_PER_SECOND / self._row_flops))
-        self._rounded = inputs.rounded if shape.precision == "float32" else None
+        self._rounded = inputs.rounded_for(shape.precision)
         self._spare_scratch: list[Array] = []
 
     def __reduce__(self) -> tuple[Any, ...]:
