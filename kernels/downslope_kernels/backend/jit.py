@@ -37,49 +37,72 @@ SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
 FLAGS = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 
 
-class _Lean(JITCodeLibrary):
-    """Numba would also run passes over mere declarations, and a whole round that serves only to
-    prune reference counts, of which kernels have none."""
+class _Piece(JITCodeLibrary):
+    """A function's code, which only an entry assembles.
+
+    Left alone, Numba optimises and assembles the matrix product again at each level of calls above
+    it. Here each kernel is optimised once, with what is inlined into it, whoever calls it.
+    """
+
+    is_kernel = False
+
+    def add_ir_module(self, module: Any) -> None:
+        for function in module.functions:
+            ours = function.blocks and "downslope_kernels" in function.name
+            self.is_kernel |= bool(ours) and "alwaysinline" not in function.attributes
+        super().add_ir_module(module)
 
     def _optimize_functions(self, module: Any) -> None:
-        module.data_layout = self._codegen._data_layout
-        for function in module.functions:
-            if not function.is_declaration:
-                passes, builder = self._codegen._function_pass_manager()
-                passes.run(function, builder)
+        module.data_layout = self._codegen._data_layout  # the module's passes will do the rest
 
-    def _optimize_final_module(self) -> None:
+    def finalize(self) -> None:
+        if self.is_kernel:
+            self._optimise()
+        self._finalized = True
+
+    def _optimise(self) -> None:
+        for callee in _callees(self, past_kernels=False):
+            if not _is_kernel(callee):
+                self._final_module.link_in(callee._get_module_for_linking(), preserve=True)
         passes, builder = self._codegen._module_pass_manager()
         passes.run(self._final_module, builder)
 
 
-class _Deferred(_Lean):
-    """Code that is only linked into a caller.
+class _Entry(_Piece):
+    def finalize(self) -> None:
+        self._optimise()
+        for callee in _callees(self, past_kernels=True):
+            self._reload_init.update(callee._reload_init)
+            if _is_kernel(callee):
+                self._final_module.link_in(callee._get_module_for_linking(), preserve=True)
+        self._final_module.verify()
+        self._finalize_final_module()
 
-    Left alone, Numba optimises and assembles the matrix product again at each level of calls above
-    it. This leaves that work to the entry, which does it once.
-    """
 
-    def add_ir_module(self, module: Any) -> None:
-        # Only @inline is inlined. Anything else would crowd a tile out of its registers.
-        for function in module.functions:
-            ours = function.blocks and "downslope_kernels" in function.name
-            if ours and "alwaysinline" not in function.attributes:
-                function.attributes.add("noinline")
-        super().add_ir_module(module)
+def _is_kernel(library: Any) -> bool:
+    return isinstance(library, _Piece) and library.is_kernel
 
-    def _optimize_final_module(self) -> None:
-        pass
 
-    def _finalize_final_module(self) -> None:
-        self._finalized = True
+def _callees(library: Any, past_kernels: bool) -> list[Any]:
+    """Each comes after its callers, since the linker drops what nothing calls yet."""
+    found: dict[Any, None] = {}
+
+    def visit(caller: Any) -> None:
+        for callee in caller._linking_libraries:
+            if callee not in found:
+                if isinstance(callee, _Piece) and (past_kernels or not callee.is_kernel):
+                    visit(callee)
+                found[callee] = None
+
+    visit(library)
+    return list(reversed(found))
 
 
 class _CalleeCompiler(Compiler):
     def __init__(self, *args: Any) -> None:
         super().__init__(*args)
         codegen = copy.copy(self.state.targetctx.codegen())
-        codegen._library_class = _Deferred
+        codegen._library_class = _Piece
         codegen.set_env = lambda *_: None  # deferred code has no address to write to
         self.state.targetctx = self.state.targetctx.subtarget(_internal_codegen=codegen)
 
@@ -87,7 +110,7 @@ class _CalleeCompiler(Compiler):
 class _EntryCompiler(_CalleeCompiler):
     def __init__(self, *args: Any) -> None:
         super().__init__(*args)
-        self.state.library = _Lean(cpu_target.target_context.codegen(), "downslope")
+        self.state.library = _Entry(cpu_target.target_context.codegen(), "downslope")
         self.state.library.enable_object_caching()
 
 

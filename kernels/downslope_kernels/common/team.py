@@ -27,6 +27,12 @@ class Team(NamedTuple):
 
 
 @inline
+def member_of(board: Ints, size: int, member: int) -> Team:
+    """prange's index is unsigned, and a Team that held it would be a second type to compile for."""
+    return Team(board, size, member)
+
+
+@inline
 def claimed(board: Ints, part: int) -> Ints:
     return at(board, part * SEAT)
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from downslope_kernels.common.losses import Loss
 from downslope_kernels.common.matrix import Matrix, Span, clear_cells, row_at, share
 from downslope_kernels.common.randomness import random_below, random_bits
-from downslope_kernels.common.team import NO_PART, Team, clear_board, next_part
+from downslope_kernels.common.team import NO_PART, Team, clear_board, member_of, next_part
 from downslope_kernels.common.updates import Optimiser, Step, step_of
 from downslope_kernels.dialect import (
     LANES,
@@ -255,5 +255,5 @@ def contend(
         one: Player = Player(maker, maker_rooms, maker_gradients, maker_optimiser)
         other: Player = Player(judge, judge_rooms, judge_gradients, judge_optimiser)
         play(
-            one, other, contest, loss, Span(first, last - first), Team(board, threads, int(thread))
+            one, other, contest, loss, Span(first, last - first), member_of(board, threads, thread)
         )

@@ -7,7 +7,7 @@ from downslope_kernels.common.losses import Loss
 from downslope_kernels.common.matrix import Matrix, Span, clear_cells, row_at, share
 from downslope_kernels.common.schedules import Schedule, rate_at
 from downslope_kernels.common.table import Table
-from downslope_kernels.common.team import NO_PART, Team, clear_board, next_part
+from downslope_kernels.common.team import NO_PART, Team, clear_board, member_of, next_part
 from downslope_kernels.common.updates import NO_UPDATE, Optimiser, Step, step_of
 from downslope_kernels.dialect import (
     Doubles,
@@ -148,7 +148,7 @@ def train_program(
     clear_board(board, threads)
     for thread in prange(threads):
         lesson: Lesson = Lesson(program, rooms, table, items, answers, loss, gradients, pace)
-        team: Team = Team(board, threads, int(thread))
+        team: Team = member_of(board, threads, thread)
         take_batches(lesson, optimiser, schedule, Span(first, last - first), team)
 
 

@@ -18,7 +18,7 @@ from downslope_kernels.common.matrix import Matrix, Span, row_at, rows_of, share
 from downslope_kernels.common.product import ACCUMULATE, CLAIM, OVERWRITE, PANEL_LINES, UPDATE
 from downslope_kernels.common.schedules import Schedule, rate_at
 from downslope_kernels.common.table import Table, upcoming_rows
-from downslope_kernels.common.team import NO_PART, Team, clear_board, next_part
+from downslope_kernels.common.team import NO_PART, Team, clear_board, member_of, next_part
 from downslope_kernels.common.updates import (
     NO_UPDATE,
     Optimiser,
@@ -277,5 +277,5 @@ def train(
     clear_board(work.board, threads)
     for thread in prange(threads):
         job: Job = Job(net, table, examples, loss, dropout, work)
-        team: Team = Team(work.board, threads, int(thread))
+        team: Team = member_of(work.board, threads, thread)
         take_rounds(job, optimiser, schedule, steps, Span(first, last - first), team)

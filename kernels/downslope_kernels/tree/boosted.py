@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from downslope_kernels.common.matrix import Span, share
 from downslope_kernels.common.randomness import random_below
-from downslope_kernels.common.team import NO_PART, Team, clear_board, next_part
+from downslope_kernels.common.team import NO_PART, Team, clear_board, member_of, next_part
 from downslope_kernels.dialect import (
     LANES,
     Doubles,
@@ -369,5 +369,5 @@ def grow_boosted(
     clear_board(crew.board, threads)
     for thread in prange(threads):
         job: Boosted = Boosted(tree, codes, seating, histograms, crew)
-        work_in_team(job, slopes, rules, seed, Team(crew.board, threads, int(thread)))
+        work_in_team(job, slopes, rules, seed, member_of(crew.board, threads, thread))
     return tree.sizes[NODES]
