@@ -57,7 +57,9 @@ class Objective:
 
     @classmethod
     def for_labels(cls, kind: int, outputs: int, smoothing: float = 0.0) -> Self:
-        return cls(Loss(kind, smoothing, np.ones((outputs, losses.OUTPUT_FIELDS))), None)
+        fields = np.ones((outputs, losses.OUTPUT_FIELDS))
+        fields[:, losses.THRESHOLD] = 0.0
+        return cls(Loss(kind, smoothing, fields), None)
 
     @property
     def unit(self) -> float:

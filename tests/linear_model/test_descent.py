@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
-from sklearn import linear_model, svm
+from sklearn import datasets, linear_model, preprocessing, svm
 from sklearn.exceptions import ConvergenceWarning
 
 from downslope import SGDClassifier, SGDRegressor
@@ -81,6 +81,24 @@ def test_hinge_reaches_the_support_vector_machine(batch):
     model = SGDClassifier("hinge", alpha=0.01, batch_size=batch, random_state=0).fit(X, y)
     assert objective(model, X, y, "hinge", 0.01) < 1.01 * objective(best, X, y, "hinge", 0.01)
     assert not hasattr(model, "predict_proba")
+
+
+def test_hinge_on_classes_that_are_nearly_apart():
+    X, y = datasets.load_breast_cancer(return_X_y=True)
+    X = preprocessing.scale(X)
+    best = svm.SVC(kernel="linear", C=1 / (1e-4 * len(y)), tol=1e-6).fit(X, y)
+    model = SGDClassifier("hinge", random_state=0).fit(X, y)
+    assert objective(model, X, y, "hinge") < 1.01 * objective(best, X, y, "hinge")
+
+
+@pytest.mark.parametrize(("noise", "outlier"), [(1.0, 0.0), (0.1, 1e5), (0.0, 50.0)])
+def test_the_absolute_loss_reaches_the_median_regression(noise, outlier):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(500, 4)) + 3 * rng.normal(size=(500, 1))
+    y = X @ [1, -2, 3, 4] + noise * rng.laplace(size=500) + outlier * (rng.random(500) < 0.05)
+    best = linear_model.QuantileRegressor(alpha=0).fit(X, y)
+    model = SGDRegressor("absolute_error", penalty=None, random_state=0).fit(X, y)
+    assert_allclose(model.coef_, best.coef_, atol=0.01 * noise + 1e-6)
 
 
 @pytest.mark.parametrize("batch", BATCHES)

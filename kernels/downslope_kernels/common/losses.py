@@ -90,7 +90,11 @@ def loss_at(kind: int, raw: Line, exponential: Line, target: Line, threshold: fl
         mean: Line = exponential * (1.0 + at_least(raw - poisson_cap(), 0.0))
         return fma(target, log(at_least(target, negligible())) - raw, mean - target)
     if kind == HINGE:
-        return at_least(fma(1.0 - 2.0 * target, raw, 1.0), 0.0)
+        shortfall: Line = at_least(fma(1.0 - 2.0 * target, raw, 1.0), 0.0)
+        if threshold == 0.0:
+            return shortfall
+        rounded: Line = clip(shortfall, 0.0, threshold)
+        return rounded * (shortfall - 0.5 * rounded) / threshold
     if kind == QUANTILE:
         return error * where_less(error, 0.0, -threshold, 1.0 - threshold)
     if kind == GAMMA:
@@ -111,6 +115,9 @@ def slope_at(kind: int, raw: Line, exponential: Line, target: Line, threshold: f
     if kind == POISSON:
         return exponential - target
     if kind == HINGE:
+        if threshold > 0.0:
+            wrong: Line = 1.0 - 2.0 * target
+            return wrong * clip(fma(wrong, raw, 1.0) / threshold, 0.0, 1.0)
         return where_less((2.0 * target - 1.0) * raw, 1.0, 1.0 - 2.0 * target, 0.0)
     if kind == QUANTILE:
         return where_less(raw, target, -threshold, where_less(target, raw, 1.0 - threshold, 0.0))

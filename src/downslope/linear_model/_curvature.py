@@ -23,7 +23,7 @@ from downslope.linear_model._design import Design
 from downslope.linear_model._forward import LINE
 from downslope.linear_model._penalty import Penalty
 from downslope_kernels.backend import run
-from downslope_kernels.common.losses import LOGISTIC, SOFTMAX, Loss
+from downslope_kernels.common.losses import HINGE, HUBER, LOGISTIC, SOFTMAX, Loss
 from downslope_kernels.linear.coordinates import sweep_coordinates
 
 MEMORY = 12  # secants
@@ -72,7 +72,8 @@ class Curvature:
             self._row_cost = self._blocks * design.gram_cost(self._outputs // self._blocks)
         self._rows = max(ROWS_PER_PARAMETER * side, int(self._pass_cost / self._row_cost / 4))
         affordable = self._cost(design.size) <= PROXIMAL_CREDIT * self._pass_cost
-        self.is_proximal = affordable and not penalty.is_smooth
+        # A stand-in for the Hessian needs the secants, which proximal steps do not use.
+        self.is_proximal = affordable and not penalty.is_smooth and loss.kind not in (HINGE, HUBER)
         self._polishes = self._cost(design.size) <= CHEAP * (self._pass_cost + 2 * PYTHON_COST)
         self._goal = min(max(tol, 1e-8), 1) ** 2  # about what the last step will promise
 

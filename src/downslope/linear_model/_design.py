@@ -102,9 +102,15 @@ class Design(Coordinates):
 
     def hefts(self) -> Array:
         """The squared length of every row."""
-        scaling, base = self.scaler.scaling, self.factors[-1]
+        return self._squared_lengths(self.scaler.factor, self.factors[-1])
+
+    def raw_hefts(self) -> Array:
+        """The same for rows that are only centred, and have no 1."""
+        return self._squared_lengths(np.ones(self.columns), 0.0)
+
+    def _squared_lengths(self, factor: Array, base: float) -> Array:
+        scaling = np.array([self.scaler.centre if self.implicit is None else self.implicit, factor])
         if self.implicit is not None:
-            scaling = np.array([self.implicit, self.scaler.factor])
             base += np.square(scaling.prod(0)).sum()
         hefts, threads = np.full(self.rows.size, base), threads_for(self.pass_cost(1))
         run(add_hefts, "float64", hefts, self.rows.table(scaling), len(hefts), threads)

@@ -1,6 +1,7 @@
 """Linear models trained by stochastic, mini-batch or batch descent."""
 
 import copy
+import math
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
@@ -22,12 +23,13 @@ from downslope._descent.estimator import DescentEstimator
 from downslope._descent.loop import descend
 from downslope._descent.plan import Plan, Progress, Recipe
 from downslope._descent.rates import PLANNED
-from downslope._descent.watch import CALLBACK, Watch
+from downslope._descent.watch import CALLBACK, SMALL_GRADIENT, Watch
 from downslope._fields import Fields
 from downslope._memory import Array, require_memory
 from downslope._objective import Objective
 from downslope.linear_model._base import LinearModel, checked
 from downslope.linear_model._design import Design
+from downslope.linear_model._dual import Dual, suits_dual
 from downslope.linear_model._finish import finish
 from downslope.linear_model._learners import FullBatch, LinearLearner, Spectral, Stochastic
 from downslope.linear_model._penalty import L1_SHARES, Penalty
@@ -107,14 +109,15 @@ class SGD(LinearModel, DescentEstimator):
         moments = replace(sample, rows=training.rows).input_moments()
         seen = self._learn_narrowly((moments, self._target_moments(sample)), narrowing, fresh)
         start = start and (narrowing.narrow(start[0]), start[1])
-        learner = self._learner(training, validation, seen, start, partial)
+        finishes = not partial and self._asks_for_optimum(training.size, validation)
+        learner = self._learner(training, validation, seen, start, partial, finishes)
         plan = self._plan_for(learner, moments, whole[1], partial)
         if self.keep_path:
             numbers = plan.epochs * learner.steps_per_epoch * len(learner.theta)
             numbers *= narrowing.columns + 1
             learner.keep_path(-(-numbers // PATH_NUMBERS))
         self._live = learner, narrowing
-        watch = self._descend(learner, plan, progress)
+        watch = (self._descend_and_finish if finishes else descend)(learner, plan, progress)
         del self._live
         self._keep(learner, narrowing)
         earlier = self.__dict__.pop("path_", None)
@@ -135,16 +138,19 @@ class SGD(LinearModel, DescentEstimator):
         self._moments = columns.mapped(narrowing.widen), targets
         return columns
 
-    def _descend(self, learner: LinearLearner, plan: Plan, progress: Progress) -> Watch:
-        """A fit that sets no step and no shorter budget of its own is asking for the optimum."""
-        finishes = self._is_automatic() and plan.warns and not plan.stops_early
-        if not finishes or plan.epochs < _usual_epochs(learner.size):
-            return descend(learner, plan, progress)
+    def _asks_for_optimum(self, rows: int, validation: Sample | None) -> bool:
+        """A fit does so if it sets no step, and no earlier end of its own."""
+        stops_early = validation is not None and self.early_stopping
+        is_short = self.max_iter != "auto" and int(self.max_iter) < _usual_epochs(rows)
+        return self._is_automatic() and not (stops_early or is_short or self.tol is None)
+
+    def _descend_and_finish(self, learner: LinearLearner, plan: Plan, progress: Progress) -> Watch:
         is_brief = self.max_iter == "auto" and plan.epochs > BRIEF_EPOCHS
-        is_brief &= isinstance(learner, Stochastic) and learner.objective.is_smooth
+        is_brief &= isinstance(learner, Stochastic)
         epochs = BRIEF_EPOCHS if is_brief else plan.epochs
         watch = descend(learner, replace(plan, warns=False, epochs=epochs), progress)
-        if watch.reason != CALLBACK:
+        is_proven = isinstance(learner, Dual) and watch.reason == SMALL_GRADIENT
+        if watch.reason != CALLBACK and not is_proven:
             watch.reason = finish(learner, is_brief) or watch.reason
         return watch
 
@@ -155,6 +161,7 @@ class SGD(LinearModel, DescentEstimator):
         seen: Moments,
         start: tuple[Array, Array] | None,
         partial: bool,
+        finishes: bool,
     ) -> LinearLearner:
         objective, columns = self._objective(), sample.rows.columns
         require_memory(8 * COPIES * len(objective.loss.outputs) * columns, "This model")
@@ -166,6 +173,11 @@ class SGD(LinearModel, DescentEstimator):
         else:
             scaler = Scaler.identity(columns)
         design = Design(sample, scaler, self.fit_intercept, objective.scaler)
+        # The dual has its own order of rows, and cannot start from given coefs.
+        is_free = finishes and self.batch_size == "auto" and self.shuffle and not self.keep_path
+        is_free &= start is None and not l1
+        if is_free and self.tol and suits_dual(design, seen, objective.loss.kind, l2):
+            return Dual(objective, design, l2, validation, self.tol)
         theta = _scaled(start, design, objective)
         batch = self._batch(sample.size, BATCH)
         kind: type[LinearLearner] = Stochastic
@@ -207,6 +219,17 @@ class SGD(LinearModel, DescentEstimator):
     def _plan_for(
         self, learner: LinearLearner, moments: Moments, validation: Sample | None, partial: bool
     ) -> Plan:
+        if isinstance(learner, Dual):  # it has no step, and knows when it has arrived
+            plan = self._plan(
+                policy="constant",
+                rate=1.0,
+                step_name=None,
+                usual_epochs=MOST_EPOCHS,
+                steps_per_epoch=learner.size,
+                validation=validation,
+                partial=False,
+            )
+            return replace(plan, patience=math.inf)
         policy, power, delay = self.learning_rate, self.power_t, 1
         if policy not in ("auto", "optimal"):
             policy = self._policy(partial, policy)
