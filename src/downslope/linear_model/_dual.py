@@ -21,7 +21,7 @@ from downslope_kernels.linear import dual
 from downslope_kernels.linear.dual import Ascent, ascend_dual
 
 FEWEST_COLUMNS = 200  # with fewer, a Hessian is cheap, and Newton's method is quicker
-STIFFEST = 40.0
+LEAST_SPARE = 0.01
 FAINTEST = 1e-9  # penalty, whose pulls still keep their digits
 LAPS = 100  # in an epoch
 USUAL_TOL = 1e-4
@@ -44,15 +44,16 @@ HABITS = {
 def suits_dual(design: Design, moments: Moments, kind: int, l2: float) -> bool:
     """The epochs grow with a row's squared length, over the part that other rows cannot undo.
 
-    The penalty gives each row such a part, and so do the columns that are too rare to be shared.
+    The penalty gives each row such a part. So do the columns beyond one for each row, and with
+    those the primal steps are slow too.
     """
     if kind not in HABITS or design.columns < FEWEST_COLUMNS:
         return False
     with np.errstate(over="ignore"):
         squares = np.sort(np.square(np.hypot(moments.spread, moments.mean - design.scaler.centre)))
-    rare = squares[: max(0, len(squares) - design.size // 4)].sum()
+    length, spare = squares.sum(), squares[: -design.size].sum()
     penalty = l2 * design.sample.weight / bend_of(kind)
-    return bool(squares.sum() < min(STIFFEST * (rare + penalty), penalty / FAINTEST))
+    return bool(FAINTEST * length < penalty and length < penalty + spare / LEAST_SPARE)
 
 
 class Dual(LinearLearner):
