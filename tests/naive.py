@@ -18,6 +18,10 @@ ACTIVATIONS = {
 }
 
 
+def shortfall(z, y):
+    return np.maximum(0, 1 - (2 * y - 1) * z)
+
+
 def huber(z, y, delta=0.7):
     error = np.abs(z - y)
     return np.where(error < delta, error**2 / 2, delta * (error - delta / 2))
@@ -34,8 +38,16 @@ LOSSES = {
         lambda z, y: expit(z) - y,
     ),
     "hinge": (
-        lambda z, y: np.maximum(0, 1 - (2 * y - 1) * z),
+        shortfall,
         lambda z, y: (1 - 2 * y) * ((2 * y - 1) * z < 1),
+    ),
+    "squared_hinge": (
+        lambda z, y: shortfall(z, y) ** 2,
+        lambda z, y: (2 - 4 * y) * shortfall(z, y),
+    ),
+    "modified_huber": (
+        lambda z, y: np.where(shortfall(z, y) < 2, shortfall(z, y) ** 2, (4 - 8 * y) * z),
+        lambda z, y: (2 - 4 * y) * np.minimum(shortfall(z, y), 2),
     ),
     "softmax": (lambda z, y: -y * log_softmax(z, 1), lambda z, y: softmax(z, 1) - y),
 }

@@ -61,6 +61,13 @@ class Objective:
         fields[:, losses.THRESHOLD] = 0.0
         return cls(Loss(kind, smoothing, fields), None)
 
+    @classmethod
+    def for_squared_hinge(cls, outputs: int, reach: float) -> Self:
+        """The square of a margin's shortfall as far as `reach`, and then a straight line."""
+        fields = np.full((outputs, losses.OUTPUT_FIELDS), 2 * reach)
+        fields[:, losses.THRESHOLD] = reach
+        return cls(Loss(losses.HINGE, 0.0, fields), None)
+
     @property
     def unit(self) -> float:
         """The reported loss for a loss of 1 on the scaled problem."""
@@ -70,7 +77,9 @@ class Objective:
 
     @property
     def is_smooth(self) -> bool:
-        return self.loss.kind not in (losses.ABSOLUTE, losses.HINGE)
+        if self.loss.kind == losses.HINGE:
+            return bool(self.loss.outputs[0, losses.THRESHOLD])
+        return self.loss.kind != losses.ABSOLUTE
 
     def unitless(self) -> Self:
         """The loss whose gradient the kernels follow."""

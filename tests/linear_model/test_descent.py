@@ -9,6 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 from downslope import SGDClassifier, SGDRegressor
 
 x = np.linspace(-1, 1, 200)[:, None]
+CLASS_LOSSES = ["logistic", "hinge", "squared_hinge", "modified_huber"]
 BATCHES = [1, "auto", "full"]
 
 
@@ -18,14 +19,14 @@ def objective(model, X, y, loss, l2=1e-4, l1=0.0):
 
 
 @pytest.mark.parametrize("batch", [1, 5, 70, "full"])
-@pytest.mark.parametrize("loss", ["squared_error", "absolute_error", "huber", "logistic", "hinge"])
+@pytest.mark.parametrize("loss", ["squared_error", "absolute_error", "huber", *CLASS_LOSSES])
 @pytest.mark.parametrize("policy", ["auto", "invscaling"])
 def test_each_update_is_the_plain_rule(stored, batch, loss, policy):
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(151, 11)), 1.0 * rng.integers(2, size=151)
     theta, size = rng.normal(size=12), 151 if batch == "full" else batch
     model = SGDRegressor(loss, epsilon=0.7)
-    if loss in ("logistic", "hinge"):
+    if loss in CLASS_LOSSES:
         model = SGDClassifier({"logistic": "log_loss"}.get(loss, loss))
     model.set_params(eta0=0.03, alpha=0.2, standardize=False, shuffle=False, batch_size=batch)
     model.set_params(max_iter=2, tol=None, keep_path=True, learning_rate=policy, power_t=0.3)
@@ -81,6 +82,28 @@ def test_hinge_reaches_the_support_vector_machine(batch):
     model = SGDClassifier("hinge", alpha=0.01, batch_size=batch, random_state=0).fit(X, y)
     assert objective(model, X, y, "hinge", 0.01) < 1.01 * objective(best, X, y, "hinge", 0.01)
     assert not hasattr(model, "predict_proba")
+
+
+@pytest.mark.parametrize("batch", BATCHES)
+@pytest.mark.parametrize("loss", CLASS_LOSSES[2:])
+def test_squared_hinges_reach_their_optimum(spambase, batch, loss):
+    X, y = spambase
+    model = SGDClassifier(loss, batch_size=batch, random_state=0).fit(X, y)
+    slopes = naive.LOSSES[loss][1](model.decision_function(X), y)
+    assert abs(slopes.mean()) < 1e-6
+    assert_allclose((slopes @ X / len(y) + 1e-4 * model.coef_[0]) / X.std(0), 0, atol=1e-4)
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+def test_modified_hubers_probabilities(classes):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(200, 3)), np.arange(200) % classes
+    ours, theirs = (
+        kind("modified_huber").fit(X, y) for kind in (SGDClassifier, linear_model.SGDClassifier)
+    )
+    ours.coef_, ours.intercept_ = theirs.coef_, theirs.intercept_
+    assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-12)
+    assert not hasattr(SGDClassifier("squared_hinge"), "predict_proba")
 
 
 def test_hinge_on_classes_that_are_nearly_apart():

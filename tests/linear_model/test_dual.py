@@ -4,13 +4,13 @@ import naive
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import sparse
+from scipy import optimize, sparse
 from sklearn import linear_model, svm
 
 from downslope import SGDClassifier, config_context
 from downslope.linear_model import _dual
 
-LOSSES = ["log_loss", "hinge"]
+LOSSES = ["log_loss", "hinge", "squared_hinge", "modified_huber"]
 
 
 def stories(classes=2, rows=400, words=1500):
@@ -49,6 +49,23 @@ def test_each_class_reaches_its_optimum(stored, loss, excess, is_weighted):
     for k, fitted in enumerate(zip(model.coef_, model.intercept_, strict=True)):
         given = X, 1.0 * (y == k), loss, 1e-4, weights
         assert objective(*fitted, *given) < (1 + excess) * least_objective(*given)
+
+
+@pytest.mark.parametrize("loss", LOSSES[2:])
+def test_squared_hinges_reach_their_optimum(stored, loss):
+    X, y = stories()
+    y[::9] = 1 - y[::9]
+    X, y = np.r_[X, 3 * X[:1]], np.r_[y, 1 - y[0]]  # far enough on the wrong side to part the two
+
+    def at(theta):
+        slopes = naive.LOSSES[loss][1](X @ theta[1:] + theta[0], y) / len(y)
+        gradient = np.r_[slopes.sum(), slopes @ X + 1e-4 * theta[1:]]
+        return objective(theta[1:], theta[0], X, y, loss), gradient
+
+    best = optimize.minimize(at, np.zeros(1501), jac=True, method="L-BFGS-B", tol=1e-14)
+    model = SGDClassifier(loss, random_state=0).fit(stored(X), y)
+    assert model.n_iter_ > 5
+    assert at(np.r_[model.intercept_, model.coef_[0]])[0] < (1 + 1e-5) * best.fun
 
 
 def test_without_an_intercept(stored):

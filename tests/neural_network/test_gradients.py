@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.special import expit, softmax
 
-LOSSES = [loss for loss in naive.LOSSES if loss != "hinge"]
+LOSSES = [loss for loss in naive.LOSSES if "hinge" not in loss and loss != "modified_huber"]
 OUTPUTS = [(loss, n) for loss in LOSSES for n in (1, 3) if (loss, n) != ("softmax", 1)]
 
 

@@ -47,7 +47,7 @@ QUANTILE = 7
 GAMMA = 8  # half the deviance, of a mean exp(raw)
 
 # The columns of `Loss.outputs`.
-THRESHOLD = 0  # Huber's, or the quantile
+THRESHOLD = 0  # Huber's, the quantile, or the width over which the hinge's corner is rounded
 GAIN = 1  # multiplies the slope
 UNIT = 2  # multiplies the loss
 OUTPUT_FIELDS = 3

@@ -54,7 +54,8 @@ SHORT_STEP = 0.03  # of the odds; the next would be about its square
 
 class Ascent(NamedTuple):
     kind: int
-    gain: float  # from a pull to the row's multiple in w: 1 / (L2 strength * total weight)
+    rounding: float  # of the hinge's corner
+    gain: float  # from a pull to the row's multiple in w
     slack: float  # the intercept acts as a column whose cells have this square
     hefts: Doubles  # each centred row's squared length, plus the slack
     leans: Doubles  # each sparse row . means
@@ -65,12 +66,15 @@ class Ascent(NamedTuple):
 
 
 @inline
-def best_for_hinge(fields: Doubles, margin: float, stiffness: float) -> float:
+def best_for_hinge(fields: Doubles, margin: float, stiffness: float, rounding: float) -> float:
     """`stiffness` is how far a whole pull moves the row's own margin. Returns the row's gap."""
     old: float = fields[PULL]
     shortfall: float = 1.0 - margin
-    fields[PULL] = min(1.0, max(0.0, old + shortfall / stiffness))
-    return max(shortfall, 0.0) - old * shortfall
+    fields[PULL] = min(1.0, max(0.0, old + (shortfall - rounding * old) / (stiffness + rounding)))
+    due: float = 1.0 if shortfall > 0.0 else 0.0  # the size of the loss's slope
+    if shortfall > 0.0 and shortfall < rounding:
+        due = shortfall / rounding
+    return (due - old) * (shortfall - 0.5 * rounding * (due + old))
 
 
 @inline
@@ -123,13 +127,14 @@ def visit_rows(
         lift: float = state[IMBALANCE] * (ascent.slack + ascent.centre_lean - lean)
         fields[MET] = row_dot(table, row, w, ahead) + (state[ANCHORED] - state[MEANS_DOT] + lift)
         sign: float = 1.0 if examples.targets[row] == label else -1.0
+        margin: float = sign * fields[MET]
         weight: float = 1.0 if is_null(examples.weights) else examples.weights[row]
         stiffness: float = ascent.gain * weight * ascent.hefts[row]
         old: float = fields[PULL]
         if ascent.kind == HINGE:
-            gap: float = weight * best_for_hinge(fields, sign * fields[MET], stiffness)
+            gap: float = weight * best_for_hinge(fields, margin, stiffness, ascent.rounding)
         else:
-            gap = weight * best_for_log_loss(fields, sign * fields[MET], stiffness)
+            gap = weight * best_for_log_loss(fields, margin, stiffness)
         if fields[PULL] != old:
             multiple: float = (fields[PULL] - old) * sign * ascent.gain * weight
             add_row(w, table, row, multiple, null_doubles(), ahead)

@@ -66,11 +66,11 @@ class Narrowing:
 
 
 def _used_in_runs(table: Any) -> Iterator[Array]:
-    """The columns of the cells that are not zero. The first run is often enough."""
+    """Picks the columns of the cells that are not zero. The first run is often enough."""
     if isinstance(table, np.ndarray):
         step = CHUNK_CELLS // table.shape[1] + 1
         for first in range(0, len(table), step):
-            yield np.flatnonzero((table[first : first + step] != 0).any(0))
+            yield (table[first : first + step] != 0).any(0)
         return
     for first in range(0, table.nnz, CHUNK_CELLS):
         some = slice(first, first + CHUNK_CELLS)

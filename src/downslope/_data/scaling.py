@@ -38,8 +38,8 @@ class Moments:
         return _moments(weight, self.mean + new * gap, spread, density)
 
     def mapped(self, change: Callable[[Array], Array]) -> Moments:
-        density = None if self.density is None else change(self.density)
-        return Moments(self.weight, change(self.mean), change(self.spread), density)
+        """Without the density, which only networks use."""
+        return Moments(self.weight, change(self.mean), change(self.spread))
 
     def saved(self, name: str) -> dict[str, Any]:
         both = np.array([self.mean, self.spread])

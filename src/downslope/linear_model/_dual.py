@@ -35,24 +35,22 @@ class Habits(NamedTuple):
     fall: float  # plus this share of the first gap, since separable rows leave almost no objective
 
 
-HABITS = {
-    losses.LOGISTIC: Habits(0.3, 0.03, 2.0, 1e-6, 0.0),
-    losses.HINGE: Habits(0.05, 0.003, 5.0, 1e-3, 5e-4),
-}
+SMOOTH = Habits(0.3, 0.03, 2.0, 1e-6, 0.0)
+CORNERED = Habits(0.05, 0.003, 5.0, 1e-3, 5e-4)
 
 
-def suits_dual(design: Design, moments: Moments, kind: int, l2: float) -> bool:
+def suits_dual(design: Design, moments: Moments, objective: Objective, l2: float) -> bool:
     """The epochs grow with a row's squared length, over the part that other rows cannot undo.
 
     The penalty gives each row such a part. So do the columns beyond one for each row, and with
     those the primal steps are slow too.
     """
-    if kind not in HABITS or design.columns < FEWEST_COLUMNS:
+    if objective.scaler is not None or design.columns < FEWEST_COLUMNS:
         return False
     with np.errstate(over="ignore"):
         squares = np.sort(np.square(np.hypot(moments.spread, moments.mean - design.scaler.centre)))
     length, spare = squares.sum(), squares[: -design.size].sum()
-    penalty = l2 * design.sample.weight / bend_of(kind)
+    penalty = l2 * design.sample.weight / bend_of(objective)
     return bool(FAINTEST * length < penalty and length < penalty + spare / LEAST_SPARE)
 
 
@@ -81,17 +79,16 @@ class Dual(LinearLearner):
         self._strictness = min(1.0, max(0.01, tol / USUAL_TOL))
         self._judge, self._l2 = Judge(objective, self.sample), l2
         self._scales = 1 / np.where(design.scaler.factor > 0, design.scaler.factor, np.inf)
-        self._habits, hefts, means = (
-            HABITS[objective.loss.kind],
-            design.raw_hefts(),
-            design.implicit,
-        )
+        self._habits = SMOOTH if objective.is_smooth else CORNERED
+        rounding, self._gain = objective.loss.outputs[0, [losses.THRESHOLD, losses.GAIN]].tolist()
+        hefts, means = design.raw_hefts(), design.implicit
         slack = design.factors[-1] * (
             self._habits.slack * np.median(self.sample.pick(hefts)) or 1.0
         )
         self._ascent = Ascent(
             objective.loss.kind,
-            1 / (l2 * self.sample.weight),
+            rounding,
+            self._gain / (l2 * self.sample.weight),
             float(slack),
             hefts + slack,
             None if means is None else predict(rows, means[None], np.zeros(1), links.RAW),
@@ -119,7 +116,7 @@ class Dual(LinearLearner):
                 break
             self._visit(seed + lap)
         self._write_theta()
-        gaps += self._l2 * slack * np.square(states[:, dual.IMBALANCE])
+        gaps = self._gain * gaps + self._l2 * slack * np.square(states[:, dual.IMBALANCE])
         value = (loss + self.penalty.value(self.theta)) / len(states)
         if not progress.epochs:
             self._first_gaps = gaps

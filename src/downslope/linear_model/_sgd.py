@@ -176,7 +176,7 @@ class SGD(LinearModel, DescentEstimator):
         # The dual has its own order of rows, and cannot start from given coefs.
         is_free = finishes and self.batch_size == "auto" and self.shuffle and not self.keep_path
         is_free &= start is None and not l1
-        if is_free and self.tol and suits_dual(design, seen, objective.loss.kind, l2):
+        if is_free and self.tol and suits_dual(design, seen, objective, l2):
             return Dual(objective, design, l2, validation, self.tol)
         theta = _scaled(start, design, objective)
         batch = self._batch(sample.size, BATCH)
@@ -186,7 +186,7 @@ class SGD(LinearModel, DescentEstimator):
             kind = Spectral if adapts else FullBatch
         penalty = Penalty.of(design.factors, l1, l2)
         learner = kind(objective, design, penalty, theta, validation, batch, self.shuffle)
-        learner.bend = bend_of(objective.loss.kind) if self.eta0 == "auto" else None
+        learner.bend = bend_of(objective) if self.eta0 == "auto" else None
         return learner
 
     def _strengths(self, objective: Objective) -> tuple[float, float]:
@@ -241,8 +241,8 @@ class SGD(LinearModel, DescentEstimator):
             policy = "linear"
         rate: Any = self.eta0
         if rate == "auto":
-            kind, l2 = learner.objective.loss.kind, float(learner.penalty.l2.max())
-            rate = automatic_rate(learner.design, moments, kind, l2, learner.batch)
+            bend, l2 = bend_of(learner.objective), float(learner.penalty.l2.max())
+            rate = automatic_rate(learner.design, moments, bend, l2, learner.batch)
         epochs = _usual_epochs(learner.size)
         plan = self._plan(
             policy=policy,

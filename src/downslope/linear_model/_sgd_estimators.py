@@ -24,6 +24,8 @@ from downslope.linear_model._base import LinearClassifier
 from downslope.linear_model._sgd import SGD
 from downslope_kernels.common import links, losses
 
+SQUARED_HINGES = {"squared_hinge": 2.0**100, "modified_huber": 2.0}  # how far each is a square
+
 
 @dataclass(repr=False, eq=False)
 class SGDRegressor(Regressor, SGD):
@@ -91,7 +93,7 @@ class SGDClassifier(LinearClassifier, SGD):
 
     Parameters
     ----------
-    loss : {"log_loss", "hinge"}
+    loss : {"log_loss", "hinge", "squared_hinge", "modified_huber"}
     class_weight : dict, "balanced" or None
     batch_size : int, "full" or "auto"
         1 is stochastic descent, and "full" is batch descent.
@@ -108,7 +110,7 @@ class SGDClassifier(LinearClassifier, SGD):
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **SGD._parameter_constraints,
-        "loss": [StrOptions({"log_loss", "hinge"})],
+        "loss": [StrOptions({"log_loss", "hinge", *SQUARED_HINGES})],
         "class_weight": CLASS_WEIGHT,
         "n_jobs": N_JOBS,
     }
@@ -121,16 +123,24 @@ class SGDClassifier(LinearClassifier, SGD):
         return self._train(sample, (None, None, None), fresh, True)
 
     def _has_probabilities(self) -> bool:
-        if self.loss != "log_loss":
-            raise AttributeError(f"Probabilities need loss='log_loss', not {self.loss!r}.")
+        if self.loss not in ("log_loss", "modified_huber"):
+            raise AttributeError(
+                f"Probabilities need loss='log_loss' or 'modified_huber', not {self.loss!r}."
+            )
         return True
 
     @available_if(_has_probabilities)
     def predict_proba(self, X: Any) -> Array:
         """The probability of each of `classes_`, as (rows, classes)."""
-        if np.ndim(getattr(self, "coef_", 0)) < 2 or len(self.coef_) == 1:
+        if self.loss == "modified_huber":
+            chances = (self._infer(X, links.RAW).clip(-1, 1) + 1) / 2
+            if chances.shape[1] == 1:
+                return np.hstack([1 - chances, chances])
+            chances[~chances.any(1)] = 1.0  # no class wants the row
+        elif np.ndim(getattr(self, "coef_", 0)) < 2 or len(self.coef_) == 1:
             return self._infer(X, links.DISTRIBUTION)
-        chances = self._infer(X, links.CHANCES)
+        else:
+            chances = self._infer(X, links.CHANCES)
         return np.asarray(chances / chances.sum(1, keepdims=True))
 
     @available_if(_has_probabilities)
@@ -139,10 +149,12 @@ class SGDClassifier(LinearClassifier, SGD):
         return super().predict_log_proba(X)
 
     def _link_name(self) -> str:
-        if self.loss == "hinge":
+        if self.loss != "log_loss":
             return "margin"
         return "one_vs_rest" if self._outputs() > 1 else "softmax"
 
     def _objective(self, *, in_raw_units: bool = False) -> Objective:
+        if self.loss in SQUARED_HINGES:
+            return Objective.for_squared_hinge(self._outputs(), SQUARED_HINGES[self.loss])
         kind = losses.HINGE if self.loss == "hinge" else losses.LOGISTIC
         return Objective.for_labels(kind, self._outputs())

@@ -14,14 +14,16 @@ from downslope_kernels.common import losses
 ROWS, ROUNDS = 1024, 6  # of the power method
 # The log loss bends by 1/4 at most, and far less once it fits. Its slope is bounded, so a step that
 # is too bold at first does no lasting harm.
-BENDS = {losses.LOGISTIC: 0.1}
+LOG_LOSS_BEND = 0.1
 
 
-def bend_of(kind: int) -> float:
-    return BENDS.get(kind, 1.0)
+def bend_of(objective: Objective) -> float:
+    if objective.loss.kind == losses.HINGE and objective.is_smooth:
+        return 2.0
+    return LOG_LOSS_BEND if objective.loss.kind == losses.LOGISTIC else 1.0
 
 
-def automatic_rate(design: Design, moments: Moments, kind: int, l2: float, batch: int) -> float:
+def automatic_rate(design: Design, moments: Moments, bend: float, l2: float, batch: int) -> float:
     """One over the curvature that a batch meets: that of all the rows, plus its own noise."""
     scaler, part = design.scaler, design.some_rows(ROWS)
     squares = np.square(np.hypot(moments.spread, moments.mean - scaler.centre) * scaler.factor)
@@ -34,7 +36,7 @@ def automatic_rate(design: Design, moments: Moments, kind: int, l2: float, batch
         steepest = math.sqrt(np.square(direction).sum())
     noise = row_square / batch if batch < design.size else 0.0
     curvature = max(steepest, row_square / len(design.factors)) + noise
-    return 1.0 / (bend_of(kind) * curvature + l2 or 1.0)
+    return 1.0 / (bend * curvature + l2 or 1.0)
 
 
 @functools.lru_cache(maxsize=4)
