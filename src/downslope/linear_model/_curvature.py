@@ -55,7 +55,7 @@ class Secant(NamedTuple):
 class Curvature:
     def __init__(self, design: Design, loss: Loss, penalty: Penalty, tol: float) -> None:
         self._design, self._kind, self._penalty = design, loss.kind, penalty
-        self._outputs = len(loss.outputs)
+        self._loss, self._outputs = loss, len(loss.outputs)
         self._size = self._outputs * len(design.factors)
         self._secants: deque[Secant] = deque(maxlen=MEMORY)
         self._factors: list[Array] = []
@@ -72,7 +72,7 @@ class Curvature:
             self._row_cost = self._blocks * design.gram_cost(self._outputs // self._blocks)
         self._rows = max(ROWS_PER_PARAMETER * side, int(self._pass_cost / self._row_cost / 4))
         affordable = self._cost(design.size) <= PROXIMAL_CREDIT * self._pass_cost
-        # A stand-in for the Hessian needs the secants, which proximal steps do not use.
+        # A loss that bends only in places needs the secants, which proximal steps do not use.
         self.is_proximal = affordable and not penalty.is_smooth and loss.kind not in (HINGE, HUBER)
         self._polishes = self._cost(design.size) <= CHEAP * (self._pass_cost + 2 * PYTHON_COST)
         self._goal = min(max(tol, 1e-8), 1) ** 2  # about what the last step will promise
@@ -121,7 +121,7 @@ class Curvature:
             budget = 0.0
         if self._cost(self._rows) <= budget and not self._is_final:
             self._is_final = (
-                self._kind not in (LOGISTIC, SOFTMAX) and self._rows >= self._design.size
+                self._kind not in (LOGISTIC, SOFTMAX, HINGE) and self._rows >= self._design.size
             )
             self._factors = [_cholesky(block) for block in self._hessians(theta, self._rows)]
             self._rows, self._credit = min(2 * self._rows, self._design.size), 0.0
@@ -160,6 +160,8 @@ class Curvature:
         """The whole one, or else one for each class."""
         if self._blocks > 1:
             blocks = self._design.class_hessians(theta, rows)
+        elif self._kind == HINGE:
+            blocks = self._design.hinge_hessian(theta, rows, self._loss)
         else:
             blocks = self._design.hessian(theta, rows, self._kind)
         diagonal = np.einsum("kjj->kj" if self._blocks > 1 else "kjkj->kj", blocks)

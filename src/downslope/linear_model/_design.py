@@ -29,7 +29,7 @@ from downslope.linear_model._summation import Summation
 from downslope_kernels.backend import run, threads_for
 from downslope_kernels.common import links
 from downslope_kernels.common.examples import Examples
-from downslope_kernels.common.losses import LOGISTIC, SOFTMAX, Loss
+from downslope_kernels.common.losses import GAIN, LOGISTIC, SOFTMAX, THRESHOLD, Loss
 from downslope_kernels.common.product import PANEL_LINES
 from downslope_kernels.linear.gram import BAND, Terms, add_gram
 from downslope_kernels.linear.hefts import add_hefts
@@ -39,6 +39,7 @@ from downslope_kernels.linear.residuals import add_exact_gradient
 GRAM_ROWS = 128
 SILENCED = Scaler(np.zeros((2, 1)))  # with no target, the squared loss's gradient is Gram @ theta
 SPLITTABLE = 1e290
+FAINT = 1e-3
 FAR_OFF = 8.0  # a centre this many scales from zero would cancel digits, if it were implicit
 
 
@@ -182,8 +183,8 @@ class Design(Coordinates):
         return self.gram(self.sample, None, self.sample.pick(self.targets))
 
     def hessian(self, theta: Array, count: int, kind: int) -> Array:
-        """From about `count` rows: theta's shape twice over. The squared loss's stands in for that
-        of a loss with corners."""
+        """From about `count` rows: theta's shape twice over. The squared loss's stands in for
+        Huber's."""
         part, shape = self.some_rows(count), 2 * theta.shape
         if kind not in (LOGISTIC, SOFTMAX):
             return self.gram(part, None).reshape(shape)
@@ -195,6 +196,15 @@ class Design(Coordinates):
         hessian[each, :, each] = 0.0
         hessian[each, :, each] = -hessian.sum(2)
         return hessian
+
+    def hinge_hessian(self, theta: Array, count: int, loss: Loss) -> Array:
+        """Only rows on the rounded corner bend the loss. A trace of the others keeps it regular."""
+        part, (width, gain) = self.some_rows(count), loss.outputs[0, [THRESHOLD, GAIN]]
+        shortfalls = 1 - (2 * part.pick(self.targets) - 1) * self.predict(theta, part)
+        roots = np.where((shortfalls > 0) & (shortfalls < width), 1.0, FAINT) * math.sqrt(
+            gain / width
+        )
+        return self.gram(part, roots).reshape(2 * theta.shape)
 
     def class_hessians(self, theta: Array, count: int) -> Array:
         """The softmax's Hessian without what ties one class to another: a square for each."""

@@ -13,7 +13,7 @@ from downslope.linear_model._design import Design
 from downslope.linear_model._forward import CALL_COST, LINE, PAGE, predict, row_cost
 from downslope.linear_model._learners import LinearLearner
 from downslope.linear_model._penalty import Penalty
-from downslope.linear_model._step import bend_of
+from downslope.linear_model._step import BATCH, bend_of
 from downslope_kernels.backend import run, threads_for
 from downslope_kernels.common import links, losses
 from downslope_kernels.common.schedules import Schedule
@@ -67,6 +67,9 @@ class Dual(LinearLearner):
         outputs, rows = len(objective.loss.outputs), design.rows
         penalty, theta = Penalty.of(design.factors, 0.0, l2), np.zeros((outputs, rows.columns + 1))
         super().__init__(objective, design, penalty, theta, validation, 1, True)
+        self.steps_per_epoch = (
+            2 + self.size // BATCH
+        )  # a later partial_fit takes its rate from these
         first_row = LINE + round_up(rows.columns, LINE)
         room = round_up(first_row + dual.ROW_FIELDS * rows.size, LINE) + PAGE
         require_memory(8 * outputs * (room + 2 * self.size), "This fit")

@@ -24,7 +24,8 @@ JUDGING_ROWS = 2000
 def finish(learner: LinearLearner, was_brief: bool) -> str | None:
     """Take each output that is still short to its optimum. Gives a new reason to stop, if so.
 
-    A descent that `was_brief` is known to be short.
+    A descent that `was_brief` is known to be short. Under a hinge or the absolute loss, one step
+    cannot tell.
     """
     design, outputs, reasons = learner.design, len(learner.theta), []
     objective = learner.objective.unitless()
@@ -34,7 +35,7 @@ def finish(learner: LinearLearner, was_brief: bool) -> str | None:
             if outputs > 1:
                 sample = replace(learner.sample, targets=1.0 * (learner.sample.targets == output))
                 design = Design(sample, design.scaler, bool(design.factors[-1]))
-            if objective.is_smooth and not was_brief:
+            if not was_brief and loss.kind not in (losses.HINGE, losses.ABSOLUTE):
                 probe = minimise(design, loss, learner.penalty, theta.copy(), LOOSE, 1)
                 if probe.reason == SMALL_GRADIENT:
                     continue

@@ -33,11 +33,11 @@ from downslope.linear_model._dual import Dual, suits_dual
 from downslope.linear_model._finish import finish
 from downslope.linear_model._learners import FullBatch, LinearLearner, Spectral, Stochastic
 from downslope.linear_model._penalty import L1_SHARES, Penalty
-from downslope.linear_model._step import automatic_rate, bend_of
+from downslope.linear_model._step import BATCH, automatic_rate, bend_of
 from downslope_kernels.common import losses
 
 # The recipe behind "auto". docs/linear.md gives the reasons.
-BATCH, VISITS, FEWEST_EPOCHS, MOST_EPOCHS = 32, 800_000, 3, 300
+VISITS, FEWEST_EPOCHS, MOST_EPOCHS = 800_000, 3, 300
 BRIEF_EPOCHS = 5  # past these, a quasi-Newton step gains more than an epoch
 ALPHA = 1e-4
 STREAM_DELAY = 20  # steps
@@ -225,7 +225,7 @@ class SGD(LinearModel, DescentEstimator):
                 rate=1.0,
                 step_name=None,
                 usual_epochs=MOST_EPOCHS,
-                steps_per_epoch=learner.size,
+                steps_per_epoch=learner.steps_per_epoch,
                 validation=validation,
                 partial=False,
             )

@@ -11,6 +11,7 @@ from downslope._objective import Objective
 from downslope.linear_model._design import SILENCED, Design
 from downslope_kernels.common import losses
 
+BATCH = 32
 ROWS, ROUNDS = 1024, 6  # of the power method
 # The log loss bends by 1/4 at most, and far less once it fits. Its slope is bounded, so a step that
 # is too bold at first does no lasting harm.
