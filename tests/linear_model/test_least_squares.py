@@ -137,3 +137,13 @@ def test_many_rows_of_one_hot_columns_get_the_shortest_coefficients():
     model = LinearRegression().fit(sparse.csr_array(X), y)
     assert model.rank_ is None
     assert_allclose(model.coef_, by_svd(X, y)[0], atol=1e-6)
+
+
+def test_counts_of_words_need_few_iterations():
+    rng, X = np.random.default_rng(0), np.zeros((300, 6000))
+    np.add.at(X, (np.arange(300)[:, None], (6000 ** rng.random((300, 400))).astype(int)), 1)
+    y, centred = rng.normal(size=300), X - X.mean(0)
+    model = Ridge().fit(sparse.csr_array(X), y)
+    best = centred.T @ np.linalg.solve(centred @ centred.T + np.eye(300), y - y.mean())
+    assert_allclose(model.coef_, best, atol=1e-10)
+    assert model.n_iter_ < 200

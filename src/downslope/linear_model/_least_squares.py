@@ -24,6 +24,7 @@ from downslope_kernels.common.losses import SQUARED
 FEW_COLUMNS, MANY_COLUMNS = 200, 5000
 SPARSE_BALANCE = 1000  # a factorisation's cubed columns for each stored cell that iterations read
 RAW_TOL = 1e-6  # on a tall table, scaled steps do the rest far sooner, and stray about 1e-8
+ROWS_PER_SCALED = 8  # column
 USABLE_DUAL = 1e-8  # reciprocal condition
 
 
@@ -110,6 +111,7 @@ def _iteratively(sample: Sample, task: Task) -> Solution:
     # Steps in raw units stay among the mixes of the rows, where the shortest answer lies.
     scales = 1.0 / np.where(design.factors > 0, design.factors, np.inf)
     raw_steps = np.square(scales / (scales.max() or 1.0)).clip(min=1e-30)
+    steps = _eased_steps(scales, sample.size) if task.l2 else 1.0
     raw_tol = max(task.tol, RAW_TOL * (sample.size > 2 * size))
     for target, scaling in enumerate(outputs.scaling.T):
         aimed = design_of(sample.only_targets([target]), scaler, False, Scaler(scaling[:, None]))
@@ -122,11 +124,18 @@ def _iteratively(sample: Sample, task: Task) -> Solution:
             if task.l2 == 0:
                 failed = not _conjugate(curve, side, theta, raw_steps, raw_tol, task.max_iter // 2)
             if failed or raw_tol > task.tol:
-                failed = not _conjugate(curve, side, theta, 1.0, task.tol, task.max_iter)
+                failed = not _conjugate(curve, side, theta, steps, task.tol, task.max_iter)
         thetas.append(theta)
         reason = MAX_ITER if failed else reason
     coefs, intercepts = design.to_raw(np.array(thetas) / outputs.factor[:, None])
     return Solution(coefs, intercepts + outputs.centre, None, max(1, iterations), reason)
+
+
+def _eased_steps(scales: Array, rows: int) -> Array | float:
+    """On a wide table the penalty alone curves most directions, and all alike unless the columns
+    are scaled. So only the largest are, which can halve the iterations on counts of words."""
+    floor = np.sort(scales)[::-1][min(rows // ROWS_PER_SCALED, len(scales) - 1)]
+    return np.square(np.minimum(scales / floor, 1.0)) if floor else 1.0
 
 
 def _conjugate(
