@@ -71,6 +71,7 @@ def test_other_outputs():
     assert_agrees(LinearRegression().fit(X, WINE[:, :1]), X)
     for y in CULTIVARS, CULTIVARS > 0:
         assert_agrees(quick(SGDClassifier, loss="hinge").fit(X, y), X)
+        assert_agrees(quick(SGDClassifier, loss="modified_huber").fit(X, y), X)
 
 
 def test_what_cannot_be_exported_is_named():

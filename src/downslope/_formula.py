@@ -15,8 +15,8 @@ class Formula(NamedTuple):
     """Scale the inputs, go through the layers with the activation between them, and link."""
 
     layers: list[tuple[Array, Array]]  # weights as (inputs, units), and biases, in one precision
-    # "identity" or "exp" for numbers. For labels: "softmax", "one_vs_rest", "multilabel", or
-    # "margin" if there are no probabilities. A lone score is the second of two classes' lead.
+    # "identity" or "exp" for numbers. For labels: "softmax", "one_vs_rest", "multilabel",
+    # "clipped", or "margin" with no probabilities. A lone score is the second of two classes' lead.
     link: str = "identity"
     activation: str = "identity"
     inputs: Scaler | None = None

@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 from downslope import __version__
 from downslope._formula import Formula, StackFormula, TreeFormula
 from downslope._memory import Array
+from downslope._scores import TRACE
 
 if TYPE_CHECKING:
     import onnx
@@ -197,6 +198,12 @@ def _add_labels(graph: Graph, raw: str, width: int, link: str, classes: Array) -
         return
     if link == "shares":
         graph.output("probabilities", raw, np.float64, width)
+        return
+    if link == "clipped":
+        both = graph("Mul", raw, [-1.0, 1.0]) if width == 1 else raw
+        chances = graph("Add", graph("Add", graph("Clip", both, -1.0, 1.0), 1.0), TRACE)
+        shares = graph("LpNormalization", chances, p=1)
+        graph.output("probabilities", shares, np.float64, len(classes))
         return
     if link == "one_vs_rest":  # each log sigmoid, as min(z, 0) - log(1 + exp(-|z|))
         small = graph("Exp", graph("Neg", graph("Abs", raw)))

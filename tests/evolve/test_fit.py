@@ -81,3 +81,18 @@ def test_a_failure_leaves_the_model_as_it_was():
     assert_array_equal(model.predict_proba(X), before)
     with pytest.raises(TypeError, match="linear models and MLPs"):
         evolve.fit(downslope.GaussianNB(), X, y, scoring="f1")
+
+
+def test_a_scorer_sees_the_modified_huber_probabilities():
+    rng, seen = np.random.default_rng(0), []
+    X = rng.normal(size=(200, 3))
+    y = X[:, 0] + rng.normal(size=200) > 0
+    model = downslope.SGDClassifier("modified_huber", random_state=0).fit(X, y)
+
+    def brier(model, X, y):
+        seen.append(-np.square(model.predict_proba(X)[:, 1] - y).mean())
+        return seen[-1]
+
+    before = brier(model, X, y)
+    evolve.fit(model, X, y, scoring=brier, random_state=0)
+    assert before <= brier(model, X, y) == pytest.approx(max(seen[1:-1]))

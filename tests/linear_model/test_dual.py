@@ -76,10 +76,20 @@ def test_without_an_intercept(stored):
     assert model.intercept_ == 0
 
 
+@pytest.mark.parametrize("loss", ["log_loss", "hinge"])
+@pytest.mark.parametrize(("unit", "alpha"), [(1e-4, 1e-4), (1.0, 1000.0)])
+def test_the_intercept_is_fitted_under_a_crushing_penalty(loss, unit, alpha):
+    X, y = stories()
+    model = SGDClassifier(loss, alpha=alpha, random_state=0).fit(unit * X, y)
+    given = unit * X, y, loss, alpha
+    assert objective(model.coef_[0], model.intercept_[0], *given) < 1.005 * least_objective(*given)
+
+
 @pytest.mark.parametrize("loss", LOSSES)
 def test_sparse_gives_the_dense_answer(loss):
     X, y = stories(3)
     X[:, 0] += 1e6
+    X[:, 1] = 20240101.0
     fits = [SGDClassifier(loss, random_state=0).fit(form, y) for form in (X, sparse.csr_array(X))]
     assert_allclose(fits[0].coef_, fits[1].coef_, atol=1e-6)
 

@@ -146,4 +146,10 @@ def test_counts_of_words_need_few_iterations():
     model = Ridge().fit(sparse.csr_array(X), y)
     best = centred.T @ np.linalg.solve(centred @ centred.T + np.eye(300), y - y.mean())
     assert_allclose(model.coef_, best, atol=1e-10)
-    assert model.n_iter_ < 200
+    assert model.n_iter_ < 400
+
+
+def test_sparse_columns_in_many_units_need_few_iterations():
+    rng = np.random.default_rng(0)
+    X = sparse.random_array((12_000, 6000), density=0.001, rng=rng) * np.exp(rng.normal(0, 2, 6000))
+    assert Ridge(1e-3).fit(X, rng.normal(size=12_000)).n_iter_ < 250

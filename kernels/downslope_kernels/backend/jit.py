@@ -44,7 +44,7 @@ class _Piece(JITCodeLibrary):
     it. Here each kernel is optimised once, with what is inlined into it, whoever calls it.
     """
 
-    is_kernel = False
+    is_kernel = False  # kernels are linked last, so only @inline can crowd a tile's registers
 
     def add_ir_module(self, module: Any) -> None:
         for function in module.functions:
@@ -69,6 +69,8 @@ class _Piece(JITCodeLibrary):
 
 
 class _Entry(_Piece):
+    """It holds a copy of every kernel below it, so that its cached file stands alone."""
+
     def finalize(self) -> None:
         self._optimise()
         for callee in _callees(self, past_kernels=True):
@@ -103,7 +105,7 @@ class _CalleeCompiler(Compiler):
         super().__init__(*args)
         codegen = copy.copy(self.state.targetctx.codegen())
         codegen._library_class = _Piece
-        codegen.set_env = lambda *_: None  # deferred code has no address to write to
+        codegen.set_env = lambda *_: None  # a piece has no address to write to
         self.state.targetctx = self.state.targetctx.subtarget(_internal_codegen=codegen)
 
 

@@ -8,7 +8,7 @@ from sklearn.base import is_classifier
 from sklearn.utils.metaestimators import available_if
 
 from downslope._memory import Array
-from downslope._scores import choices_from, probabilities_from
+from downslope._scores import choices_from, clipped_probabilities, probabilities_from
 
 SHARED = "classes_", "n_features_in_", "feature_names_in_"
 
@@ -51,6 +51,8 @@ class StandIn:
         scores = self._scores(X)
         if self._link_name == "multilabel":
             return np.asarray(np.exp(log_expit(scores)))
+        if self._link_name == "clipped":
+            return clipped_probabilities(self._raw)
         is_apart = self._link_name == "one_vs_rest" and scores.ndim > 1
         return probabilities_from(log_expit(scores) if is_apart else self._raw)
 

@@ -262,6 +262,7 @@ def _halves(numbers: Array) -> Array:
 def _centre_far_columns(rows: Rows, scaler: Scaler) -> tuple[Rows, Array]:
     """A column far from zero has few zeros, so it can be centred outright at little cost."""
     far = np.abs(scaler.centre) * scaler.factor > FAR_OFF
+    far |= (scaler.factor == 0) & (scaler.centre != 0)  # a constant
     if not far.any():
         return rows, scaler.centre
     centres = sparse.csr_array(np.ones((rows.size, 1))) @ sparse.csr_array([scaler.centre * far])

@@ -21,8 +21,9 @@ from downslope_kernels.linear import dual
 from downslope_kernels.linear.dual import Ascent, ascend_dual
 
 FEWEST_COLUMNS = 200  # with fewer, a Hessian is cheap, and Newton's method is quicker
-LEAST_SPARE = 0.01
-FAINTEST = 1e-9  # penalty, whose pulls still keep their digits
+LEAST_SPARE = 0.01  # share of a row's squared length
+FAINTEST = 1e-9  # the penalty, likewise; below it the pulls are too small to find
+LEAST_SLACK = 100.0  # times the L2 strength, or short rows would hold the intercept still
 LAPS = 100  # in an epoch
 USUAL_TOL = 1e-4
 
@@ -67,9 +68,8 @@ class Dual(LinearLearner):
         outputs, rows = len(objective.loss.outputs), design.rows
         penalty, theta = Penalty.of(design.factors, 0.0, l2), np.zeros((outputs, rows.columns + 1))
         super().__init__(objective, design, penalty, theta, validation, 1, True)
-        self.steps_per_epoch = (
-            2 + self.size // BATCH
-        )  # a later partial_fit takes its rate from these
+        # Counted as descent would, since a later partial_fit takes its rate from the steps so far.
+        self.steps_per_epoch = 2 + self.size // BATCH
         first_row = LINE + round_up(rows.columns, LINE)
         room = round_up(first_row + dual.ROW_FIELDS * rows.size, LINE) + PAGE
         require_memory(8 * outputs * (room + 2 * self.size), "This fit")
@@ -85,14 +85,13 @@ class Dual(LinearLearner):
         self._habits = SMOOTH if objective.is_smooth else CORNERED
         rounding, self._gain = objective.loss.outputs[0, [losses.THRESHOLD, losses.GAIN]].tolist()
         hefts, means = design.raw_hefts(), design.implicit
-        slack = design.factors[-1] * (
-            self._habits.slack * np.median(self.sample.pick(hefts)) or 1.0
-        )
+        middling = float(np.median(self.sample.pick(hefts)))
+        slack = float(design.factors[-1]) * max(self._habits.slack * middling, LEAST_SLACK * l2)
         self._ascent = Ascent(
             objective.loss.kind,
             rounding,
             self._gain / (l2 * self.sample.weight),
-            float(slack),
+            slack,
             hefts + slack,
             None if means is None else predict(rows, means[None], np.zeros(1), links.RAW),
             0.0 if means is None else float(np.square(means).sum()),

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from downslope._blas import serial_blas
+from downslope._descent.loop import warn_unfinished
 from downslope._descent.watch import MAX_ITER, SMALL_GRADIENT
 from downslope._memory import Array
 from downslope.linear_model._design import Design
@@ -47,6 +48,8 @@ def finish(learner: LinearLearner, was_brief: bool) -> str | None:
             reasons.append(optimum.reason)
     if reasons:
         learner.path.append(learner.theta[None].copy())
+    if MAX_ITER in reasons and not learner.is_near_optimum():
+        warn_unfinished(ITERATIONS)
     return MAX_ITER if MAX_ITER in reasons else next(iter(reasons), None)
 
 

@@ -24,7 +24,8 @@ from downslope_kernels.common.losses import SQUARED
 FEW_COLUMNS, MANY_COLUMNS = 200, 5000
 SPARSE_BALANCE = 1000  # a factorisation's cubed columns for each stored cell that iterations read
 RAW_TOL = 1e-6  # on a tall table, scaled steps do the rest far sooner, and stray about 1e-8
-ROWS_PER_SCALED = 8  # column
+ROWS_PER_SCALED_COLUMN = 8
+FEW_ITERATIONS = 2000  # a budget so small would not repay a change of steps
 USABLE_DUAL = 1e-8  # reciprocal condition
 
 
@@ -111,8 +112,8 @@ def _iteratively(sample: Sample, task: Task) -> Solution:
     # Steps in raw units stay among the mixes of the rows, where the shortest answer lies.
     scales = 1.0 / np.where(design.factors > 0, design.factors, np.inf)
     raw_steps = np.square(scales / (scales.max() or 1.0)).clip(min=1e-30)
-    steps = _eased_steps(scales, sample.size) if task.l2 else 1.0
     raw_tol = max(task.tol, RAW_TOL * (sample.size > 2 * size))
+    turns = _turns(scales, sample.size, task)
     for target, scaling in enumerate(outputs.scaling.T):
         aimed = design_of(sample.only_targets([target]), scaler, False, Scaler(scaling[:, None]))
         if task.positive:
@@ -124,18 +125,26 @@ def _iteratively(sample: Sample, task: Task) -> Solution:
             if task.l2 == 0:
                 failed = not _conjugate(curve, side, theta, raw_steps, raw_tol, task.max_iter // 2)
             if failed or raw_tol > task.tol:
-                failed = not _conjugate(curve, side, theta, steps, task.tol, task.max_iter)
+                tries = (_conjugate(curve, side, theta, steps, task.tol, n) for steps, n in turns)
+                failed = not any(tries)
         thetas.append(theta)
         reason = MAX_ITER if failed else reason
     coefs, intercepts = design.to_raw(np.array(thetas) / outputs.factor[:, None])
     return Solution(coefs, intercepts + outputs.centre, None, max(1, iterations), reason)
 
 
-def _eased_steps(scales: Array, rows: int) -> Array | float:
-    """On a wide table the penalty alone curves most directions, and all alike unless the columns
-    are scaled. So only the largest are, which can halve the iterations on counts of words."""
-    floor = np.sort(scales)[::-1][min(rows // ROWS_PER_SCALED, len(scales) - 1)]
-    return np.square(np.minimum(scales / floor, 1.0)) if floor else 1.0
+def _turns(scales: Array, rows: int, task: Task) -> list[tuple[Array | float, int]]:
+    """The steps to try in turn, on the scaled problem, and each one's share of the iterations.
+
+    On a wide table the penalty alone curves most directions, and all alike unless the columns are
+    scaled. So if scaling them all proves slow, as on counts of words, only the largest stay scaled.
+    """
+    if not task.l2 or task.max_iter < FEW_ITERATIONS or np.count_nonzero(scales) <= rows:
+        return [(1.0, task.max_iter)]
+    floor = np.sort(scales)[-1 - rows // ROWS_PER_SCALED_COLUMN]
+    first, second = task.max_iter // 16, task.max_iter // 4
+    eased = np.square(np.minimum(scales / floor, 1.0))
+    return [(1.0, first), (eased, second), (1.0, task.max_iter - first - second)]
 
 
 def _conjugate(

@@ -17,7 +17,7 @@ from downslope.linear_model._base import LinearModel
 from downslope.linear_model._least_squares import Solution, Task, least_squares
 from downslope_kernels.common import links
 
-ITERATIONS = 2000
+ITERATIONS, RIDGE_ITERATIONS = 2000, 4000
 LEAST_TOL = 1e-14  # past this, conjugate gradients chase rounding and can run away
 SOLVERS = {"auto", "svd", "cholesky", "lsqr", "sparse_cg", "sag", "saga", "lbfgs"}
 
@@ -152,7 +152,7 @@ class Ridge(LeastSquares):
     }
 
     def _solve(self, sample: Sample, is_flat: bool) -> Self:
-        solution = self._minimise(sample, is_flat, self.alpha, self.max_iter or ITERATIONS)
+        solution = self._minimise(sample, is_flat, self.alpha, self.max_iter or RIDGE_ITERATIONS)
         self.n_iter_ = solution.iterations
         if self.coef_.shape[:-1] == (1,):  # as scikit-learn's does
             self.coef_ = self.coef_[0]

@@ -20,6 +20,7 @@ from downslope._data.sample import Sample
 from downslope._data.scaling import Scaler
 from downslope._memory import Array
 from downslope._objective import REGRESSION_LOSSES, Objective, huber_threshold
+from downslope._scores import clipped_probabilities
 from downslope.linear_model._base import LinearClassifier
 from downslope.linear_model._sgd import SGD
 from downslope_kernels.common import links, losses
@@ -133,14 +134,10 @@ class SGDClassifier(LinearClassifier, SGD):
     def predict_proba(self, X: Any) -> Array:
         """The probability of each of `classes_`, as (rows, classes)."""
         if self.loss == "modified_huber":
-            chances = (self._infer(X, links.RAW).clip(-1, 1) + 1) / 2
-            if chances.shape[1] == 1:
-                return np.hstack([1 - chances, chances])
-            chances[~chances.any(1)] = 1.0  # no class wants the row
-        elif np.ndim(getattr(self, "coef_", 0)) < 2 or len(self.coef_) == 1:
+            return clipped_probabilities(self._infer(X, links.RAW))
+        if np.ndim(getattr(self, "coef_", 0)) < 2 or len(self.coef_) == 1:
             return self._infer(X, links.DISTRIBUTION)
-        else:
-            chances = self._infer(X, links.CHANCES)
+        chances = self._infer(X, links.CHANCES)
         return np.asarray(chances / chances.sum(1, keepdims=True))
 
     @available_if(_has_probabilities)
@@ -150,7 +147,7 @@ class SGDClassifier(LinearClassifier, SGD):
 
     def _link_name(self) -> str:
         if self.loss != "log_loss":
-            return "margin"
+            return "clipped" if self.loss == "modified_huber" else "margin"
         return "one_vs_rest" if self._outputs() > 1 else "softmax"
 
     def _objective(self, *, in_raw_units: bool = False) -> Objective:
