@@ -201,9 +201,8 @@ class Design(Coordinates):
         """Only rows on the rounded corner bend the loss. A trace of the others keeps it regular."""
         part, (width, gain) = self.some_rows(count), loss.outputs[0, [THRESHOLD, GAIN]]
         shortfalls = 1 - (2 * part.pick(self.targets) - 1) * self.predict(theta, part)
-        roots = np.where((shortfalls > 0) & (shortfalls < width), 1.0, FAINT) * math.sqrt(
-            gain / width
-        )
+        is_bent = (shortfalls > 0) & (shortfalls < width)
+        roots = np.where(is_bent, 1.0, FAINT) * math.sqrt(gain / width)
         return self.gram(part, roots).reshape(2 * theta.shape)
 
     def class_hessians(self, theta: Array, count: int) -> Array:

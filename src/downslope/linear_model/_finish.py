@@ -18,7 +18,8 @@ from downslope_kernels.common.losses import Loss
 
 LOOSE = 1.0  # the tol at which a next step may promise a hundredth of the objective
 TIGHT, ITERATIONS = 1e-6, 500
-ROUNDED_TOL, NARROWEST, MOST_WIDTHS = 3e-3, 0.02, 10  # the second is a share of a typical error
+ROUNDED_TOL, MOST_WIDTHS = 3e-3, 10
+NARROWEST = 0.02  # of a typical error
 JUDGING_ROWS = 2000
 
 
