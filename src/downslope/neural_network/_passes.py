@@ -32,6 +32,7 @@ from downslope_kernels.network.training import Work, train
 SHARD_ROWS, MOST_SHARDS, SHARDED_BATCH = 256, 64, 128
 FEW_PARAMETERS = 2**15  # a gradient for each shard stays in the L2 cache
 MANY_PARAMETERS = 2**19  # it would not even stay in the L3
+THREAD_PARAMETERS = 2**12  # whose update may repay a thread, however few the rows
 BLOCK_ROWS, BLOCK_NUMBERS = 1024, 2**24
 
 NO_DROPOUT = Dropout(1.0, None, 0, 0)
@@ -73,7 +74,7 @@ class Passes:
         self._pacer = pacer_for(
             (shape, batch),
             (6 * round_rows + 600) * shape.size,  # an update takes as long as 100 rows
-            max(1, round_rows // line, shape.size // FEW_PARAMETERS),
+            max(1, round_rows // line, shape.size // THREAD_PARAMETERS),
         )
         self._gradients = aligned_zeros(shards * shape.span, precision)
         self._tallies = aligned_zeros(round_up(round_rows, line), "float64")
