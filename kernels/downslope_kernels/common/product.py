@@ -9,7 +9,7 @@ from typing import NamedTuple
 from downslope_kernels.common.activations import RELU, activate, apply_slope
 from downslope_kernels.common.lookahead import Upcoming, ask_for_share, claim_cells, some_of
 from downslope_kernels.common.matrix import Matrix, columns_of, padded, row_at, rows_of, shifted
-from downslope_kernels.common.updates import Step, ask_for_state, no_step, update
+from downslope_kernels.common.updates import Step, ask_for_state, no_step, update, update_line
 from downslope_kernels.dialect import (
     LANES,
     STRIP_LINES,
@@ -49,6 +49,7 @@ CLAIM = 64  # other cores have read c, so ask for each tile's lines while it is 
 
 TILE_ROWS = 6
 FINISH_LINES = 24  # fewer would not repay the call, nor hide the wait for a root or a quotient
+FEW_TERMS = 4
 DEPTH = 512  # terms summed per pass
 RESIDENT_LINES = 288  # a strip of b this small stays in the L1 cache, so short sums get wider ones
 WIDE_LINES = 8  # of a packed strip: it stays in the L2 cache, and each tile of a in the L1
@@ -280,12 +281,30 @@ def multiply_by_dots(c: Matrix, a: Matrix, b: Matrix, finish: Finish) -> None:
 
 
 @kernel
+def update_by_few_terms(c: Matrix, a: Matrix, b: Matrix, finish: Finish) -> None:
+    """So short a sum fits in the wait for the last Line's root, and would not repay a tile."""
+    for r in range(c.rows):
+        ask_for_share(finish.upcoming, r, 1, c.rows)
+        factors: Floats = row_at(a, r)
+        theta: Floats = row_at(finish.extra, r)
+        for j in range(0, c.columns, LANES):
+            sums: Line = fma(factors[0], load(b.data, j), 0.0)
+            for p in range(1, a.columns):
+                keep_rolled()
+                sums = fma(factors[p * a.column_step], load(row_at(b, p), j), sums)
+            update_line(theta, j, sums, finish.step)
+
+
+@kernel
 def multiply(c: Matrix, a: Matrix, b: Matrix, finish: Finish, panel: Floats) -> None:
     """c = a @ b, finished as `finish` says. Either factor may be a transposed view."""
     if c.rows == 0:
         return
     if finish.how & DOTS:
         multiply_by_dots(c, a, b, finish)
+        return
+    if a.columns > 0 and a.columns <= FEW_TERMS and is_fleeting(finish) and b.column_step == 1:
+        update_by_few_terms(c, a, b, finish)
         return
     upcoming: Upcoming = finish.upcoming
     packs: bool = needs_packing(b, a.rows)
