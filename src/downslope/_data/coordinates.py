@@ -25,6 +25,11 @@ class Coordinates:
         self.scaler, self.columns = scaler, len(scaler.factor)
         self.factors = np.append(scaler.factor, float(intercept))
 
+    @property
+    def scales(self) -> Array:
+        """One over each factor, and 0 for a column that is taken out."""
+        return 1.0 / np.where(self.factors > 0, self.factors, np.inf)
+
     def to_raw(self, theta: Array) -> tuple[Array, Array]:
         """The coefs and intercepts that act on the user's rows."""
         both = theta * self.factors

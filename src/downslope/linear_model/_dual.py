@@ -81,7 +81,7 @@ class Dual(LinearLearner):
         self._unsettled = np.ones(outputs, bool)
         self._strictness = min(1.0, max(0.01, tol / USUAL_TOL))
         self._judge, self._l2 = Judge(objective, self.sample), l2
-        self._scales = 1 / np.where(design.scaler.factor > 0, design.scaler.factor, np.inf)
+        self._scales = design.scales[:-1]
         self._habits = SMOOTH if objective.is_smooth else CORNERED
         rounding, self._gain = objective.loss.outputs[0, [losses.THRESHOLD, losses.GAIN]].tolist()
         hefts, means = design.raw_hefts(), design.implicit

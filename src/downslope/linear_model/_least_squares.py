@@ -110,7 +110,7 @@ def _iteratively(sample: Sample, task: Task) -> Solution:
         return np.asarray(slopes(theta[None])[1][0] + penalty.l2 * theta)
 
     # Steps in raw units stay among the mixes of the rows, where the shortest answer lies.
-    scales = 1.0 / np.where(design.factors > 0, design.factors, np.inf)
+    scales = design.scales
     raw_steps = np.square(scales / (scales.max() or 1.0)).clip(min=1e-30)
     raw_tol = max(task.tol, RAW_TOL * (sample.size > 2 * size))
     turns = _turns(scales, sample.size, task)
