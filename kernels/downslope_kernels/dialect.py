@@ -177,6 +177,10 @@ def keep_rolled() -> None:
     """Forbid unrolling the loop that holds this, which would spill a full register file."""
 
 
+def held[V: Vector](x: V) -> V:
+    """x, in registers. GCC would read it from memory again at each use."""
+
+
 def claim(cell: Ints, expected: int, value: int) -> bool:
     """Atomically replace `expected` with `value`, and say whether it was there."""
 

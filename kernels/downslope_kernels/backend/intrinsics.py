@@ -347,6 +347,7 @@ def primitives(real: types.Float, features: str) -> dict[str, Any]:
         "publish": lambda _, p, value: _typed(none(ints, index), _publish),
         "observe": lambda _, p: _typed(index(ints), lambda b, p: b.load_atomic(p, "acquire", 8)),
         "keep_rolled": lambda _: _typed(none(), _keep_rolled),
+        "held": lambda _, x: _typed(x(x), lambda build, x: x),
         "pause": lambda _: _typed(none(), _pause),
     }
     return {name: intrinsic(typer) for name, typer in typers.items()} | {

@@ -57,6 +57,13 @@ template <class T> INLINE Register<T> register_root(Register<T> a) {
 #endif
 }
 
+template <class T> INLINE Register<T> register_held(Register<T> a) {
+#ifdef __AVX2__
+  asm("" : "+v"(a));
+#endif
+  return a;
+}
+
 template <class T> INLINE int64_t register_nonzeros(Register<T> a) {
 #if defined(__AVX512F__)
   if constexpr (sizeof(T) == 8) return _mm512_cmpneq_pd_mask(a, Register<T>{});
@@ -107,6 +114,7 @@ template <class T, int Count> struct Vector {
   friend INLINE Vector root(Vector a) MAP(register_root<T>(a.part[i]))
   friend INLINE Vector where_less(Vector a, Vector b, Vector then, Vector otherwise)
       MAP(a.part[i] < b.part[i] ? then.part[i] : otherwise.part[i])
+  friend INLINE Vector held(Vector a) MAP(register_held<T>(a.part[i]))
   friend INLINE Vector zero_like(Vector) { return T(0); }
   friend INLINE int64_t lanes(Vector) { return Count; }
   static INLINE Vector read(const T *numbers) MAP(((const Stored *)numbers)[i])

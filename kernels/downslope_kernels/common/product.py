@@ -20,6 +20,7 @@ from downslope_kernels.dialect import (
     as_ints,
     at,
     fma,
+    held,
     inline,
     keep_rolled,
     kernel,
@@ -166,6 +167,8 @@ def multiply_tile(
     for p in range(max(a.columns, 1)):  # a way round the loop would cost four registers
         keep_rolled()
         row: Lanes = load_like(start, b.data, p * b.row_step)
+        if height > 1:
+            row = held(row)
         column: Floats = at(a.data, p * a.column_step)
         t0 = fma(column[0], row, t0)
         if height > 1:
@@ -176,6 +179,7 @@ def multiply_tile(
             t3 = fma(column[3 * a.row_step], row, t3)
         if height > 4:
             t4 = fma(column[4 * a.row_step], row, t4)
+        if height > 5:
             t5 = fma(column[5 * a.row_step], row, t5)
     put_row(c, 0, t0, how, extra)
     if height > 1:
@@ -186,15 +190,16 @@ def multiply_tile(
         put_row(c, 3, t3, how, extra)
     if height > 4:
         put_row(c, 4, t4, how, extra)
+    if height > 5:
         put_row(c, 5, t5, how, extra)
 
 
 @inline
 def tile_height(rows_left: int) -> int:
     """Short tiles leave the multipliers idle, so 8 rows are cut as 4 + 4 and not as 6 + 2."""
-    if rows_left > 8 or rows_left == 6:
-        return TILE_ROWS
-    return rows_left if rows_left < 5 else (rows_left + 1) // 2
+    if rows_left <= TILE_ROWS:
+        return rows_left
+    return TILE_ROWS if rows_left > 9 else (rows_left + 1) // 2
 
 
 @inline
@@ -253,6 +258,8 @@ def multiply_strip(
             multiply_tiles(like, 6, out, left, b, now, extra, biases, 0)
         elif height == 6:
             multiply_tiles(like, 6, out, left, b, now, extra, biases, 0)
+        elif height == 5:
+            multiply_tiles(like, 5, out, left, b, now, extra, biases, 0)
         elif height == 4:
             multiply_tiles(like, 4, out, left, b, now, extra, biases, 0)
         elif height == 3:
