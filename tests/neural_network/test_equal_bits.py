@@ -15,6 +15,7 @@ MODELS = [
     (MLPRegressor, 3000, {"hidden_layer_sizes": (33,), "batch_size": "full", "solver": "sgd"}),
     (MLPRegressor, 2500, {"hidden_layer_sizes": (300, 130), "batch_size": 1200, "loss": "huber"}),
     (MLPClassifier, 900, {"hidden_layer_sizes": (50, 21), "dropout": 0.2, "activation": "sigmoid"}),
+    (MLPClassifier, 331, {"hidden_layer_sizes": (61, 77), "batch_size": 55}),
     (MLPClassifier, 1500, {"hidden_layer_sizes": (200, 190), "batch_size": 650}),
     (MLPClassifier, 900, {"hidden_layer_sizes": (200, 190), "dropout": 0.1}),
     (MLPClassifier, 500, {"hidden_layer_sizes": (530, 70), "batch_size": 450}),

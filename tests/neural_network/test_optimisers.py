@@ -54,6 +54,7 @@ def assert_ten_steps_match(case, rule, rates, loss, alpha=0.0, decay=0.0, weight
         ((3, 9, 5, 1), 5, 1, "squared_error"),
         ((7, 19, 11, 3), 31, 7, "softmax"),
         ((7, 19, 2), 601, 150, "logistic"),  # shards, of which the last batch leaves one empty
+        ((29, 101, 17, 1), 161, 40, "squared_error"),  # a small batch in shards
         ((150, 250, 1), 5000, 1100, "huber"),  # two rounds to a batch
     ],
 )

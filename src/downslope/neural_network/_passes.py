@@ -21,6 +21,7 @@ from downslope._memory import (
 )
 from downslope._objective import Objective
 from downslope.neural_network._model import Model
+from downslope.neural_network._network import Shape
 from downslope_kernels.backend import run
 from downslope_kernels.common.product import PANEL_LINES
 from downslope_kernels.common.schedules import CONSTANT, Schedule
@@ -30,6 +31,7 @@ from downslope_kernels.network.passes import Dropout
 from downslope_kernels.network.training import Work, train
 
 SHARD_ROWS, MOST_SHARDS, SHARDED_BATCH = 256, 64, 128
+LEAST_SHARDED_BATCH, SHARDED_TERMS = 32, 2**17  # for a smaller batch, if it is still this much work
 FEW_PARAMETERS = 2**15  # a gradient for each shard stays in the L2 cache
 MANY_PARAMETERS = 2**19  # it would not even stay in the L3
 THREAD_PARAMETERS = 2**12  # whose update may repay a thread, however few the rows
@@ -53,6 +55,17 @@ def readable(model: Model, sample: Sample) -> tuple[Model, Sample]:
     return view, replace(sample, rows=Rows(copy))
 
 
+def shards_for(shape: Shape, batch: int) -> int:
+    """Shards send gradients between cores in place of values, which pays if they are fewer."""
+    if shape.size > min(MANY_PARAMETERS, batch * sum(shape.widths)):
+        return 1
+    if shape.size > FEW_PARAMETERS:
+        return 2 if batch >= SHARDED_BATCH else 1
+    if batch < SHARDED_BATCH:
+        return 2 if batch >= LEAST_SHARDED_BATCH and batch * shape.size >= SHARDED_TERMS else 1
+    return min(MOST_SHARDS, max(2, 1 << (batch // SHARD_ROWS).bit_length() >> 1))
+
+
 class Passes:
     def __init__(self, model: Model, objective: Objective, sample: Sample, batch: int) -> None:
         shape = model.network.shape
@@ -60,11 +73,7 @@ class Passes:
         self._table = model.table(sample.rows)
         self._examples = objective.examples(sample, shape.precision)
         precision, line = shape.precision, lanes(shape.precision)
-        shards = 1
-        # Shards send gradients between cores in place of values, which pays if they are fewer.
-        if batch >= SHARDED_BATCH and shape.size <= min(MANY_PARAMETERS, batch * sum(shape.widths)):
-            most = MOST_SHARDS if shape.size <= FEW_PARAMETERS else 2
-            shards = min(most, max(2, 1 << (batch // SHARD_ROWS).bit_length() >> 1))
+        shards = shards_for(shape, batch)
         most_rows = SHARD_ROWS * shards if shards > 1 else BLOCK_ROWS
         most_rows = min(most_rows, round_up(BLOCK_NUMBERS // shape.room_per_row + 1, 48))
         self._rounds_per_batch = -(-batch // most_rows)
@@ -82,7 +91,8 @@ class Passes:
 
     def _work_for(self, threads: int) -> Work:
         shape, shards = self._network.shape, self._shards
-        apart = 1 < shards >= threads and (threads > 1 or shape.size <= FEW_PARAMETERS)
+        spares_cache = shape.size <= FEW_PARAMETERS and self._batch >= SHARDED_BATCH
+        apart = 1 < shards >= threads and (threads > 1 or spares_cache)
         is_sparse = self._table.centred is not None
         apart |= shards > 1 and is_sparse  # it could not add them in order
         if apart not in self._works:
