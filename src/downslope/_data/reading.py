@@ -17,10 +17,13 @@ from downslope._data.frames import (
     plain_numbers,
 )
 from downslope._data.rows import ANY_TABLE, FLOATS, FLOPS_PER_CELL, Rows
+from downslope._memory import PAGE_BYTES
 from downslope_kernels.backend import run, threads_for
 from downslope_kernels.common.intake import OUT_OF_ORDER, find_faults
+from downslope_kernels.common.sorting import PAIR, sort_rows, words_for
 
 MOST_COLUMNS = 2**31 - 1
+COLUMNS_PER_CELL = 2**15  # past this, reading the marks takes longer than comparing cells
 LENIENT = {"accept_sparse": "csr", "ensure_all_finite": False}
 
 
@@ -106,7 +109,21 @@ def _unnamed_sparse_rows(model: Any, X: Any, counts: bool) -> Rows | None:
         return None if worst else rows
     if counts and X.data.min() >= 0:
         return rows
-    return _unnamed_sparse_rows(model, _canonical(rows.data), counts)  # repeats may sum to infinity
+    # Repeats may sum to infinity, so SciPy's result is checked again.
+    return _sorted(rows) or _unnamed_sparse_rows(model, _canonical(rows.data), counts)
+
+
+def _sorted(rows: Rows) -> Rows | None:
+    """A copy of sound sparse rows. None if they repeat a column, or are too empty for the kernel."""
+    if rows.columns * rows.size > COLUMNS_PER_CELL * rows.cells:
+        return None
+    X, threads = rows.data, threads_for(FLOPS_PER_CELL * rows.cells)
+    out = np.empty(rows.cells, X.dtype), np.empty(rows.cells, np.int32)
+    room = (PAIR + 1) * words_for(rows.columns) + PAGE_BYTES // 8
+    scratch = np.zeros(threads * room, np.int64)
+    if not run(sort_rows, "float64", *out, rows.table(), rows.size, scratch, room, threads):
+        return None
+    return Rows(sparse.csr_array((*out, X.indptr), shape=X.shape))
 
 
 def _check_indices(X: Any) -> None:
