@@ -53,12 +53,28 @@ def centred(table: Table, row: int, j: int, count: int) -> Line:
 
 
 @inline
+def stored_term(table: Table, vector: Doubles, k: int) -> float:
+    return cell_at(table, k) * vector[table.indices[k]]
+
+
+@inline
+def sparse_dot(table: Table, row: int, vector: Doubles) -> float:
+    """Terms are added in fours, or each would wait for the sum of the last."""
+    end: int = table.starts[row + 1]
+    rest: int = end - ((end - table.starts[row]) & 3)
+    result: float = 0.0
+    for k in range(table.starts[row], rest, 4):
+        pair: float = stored_term(table, vector, k) + stored_term(table, vector, k + 1)
+        result += pair + (stored_term(table, vector, k + 2) + stored_term(table, vector, k + 3))
+    for k in range(rest, end):
+        result += stored_term(table, vector, k)
+    return result
+
+
+@inline
 def row_dot(table: Table, row: int, vector: Doubles, ahead: Bytes) -> float:
     if not is_null(table.starts):
-        result: float = 0.0
-        for k in range(table.starts[row], table.starts[row + 1]):
-            result += cell_at(table, k) * vector[table.indices[k]]
-        return result
+        return sparse_dot(table, row, vector)
     whole: int = table.columns & -LANES
     rest: int = table.columns - whole
     products: Line = line_of(0.0)

@@ -11,6 +11,7 @@ from downslope_kernels.linear.slabs import Slabs
 
 MOST_SLABS, FEWEST_ROWS = 64, 128  # the rows are those of a slab in one call
 SLAB_COST, SUM_COST = 4e6, 3000  # the least work that repays a slab, and each of its sums
+SECOND_SUM_COST = 500  # a second slab may halve the time, and so is worth more
 
 
 class Summation:
@@ -18,6 +19,8 @@ class Summation:
 
     def __init__(self, entry: Callable[..., None], room: int, size: int, cost: float) -> None:
         repaid = int(size * cost / max(SLAB_COST, SUM_COST * room))
+        if size * cost >= 2 * max(SLAB_COST, SECOND_SUM_COST * room):
+            repaid = max(2, repaid)
         number = min(MOST_SLABS, 1 << repaid.bit_length() >> 1) or 1
         self.threads = threads_for(size * cost) if number > 1 or room > BAND**2 else 1
         room += PAGE * (number > 1)
