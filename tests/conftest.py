@@ -72,6 +72,7 @@ def force_threads(monkeypatch):
     def force(threads):
         monkeypatch.setattr(pacing, "_remembered", lambda *_: Fixed(threads))
         monkeypatch.setattr(kernels, "thread_limit", lambda: threads)
+        monkeypatch.setattr(kernels._crowd, "threads", lambda wanted, now: wanted)
         monkeypatch.setattr(kernels, "SECONDS_PER_THREAD", 1e-15)
 
     return force

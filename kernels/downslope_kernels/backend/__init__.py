@@ -12,6 +12,7 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from downslope_kernels.backend import fallback, threads
+from downslope_kernels.backend.crowding import Crowding
 from downslope_kernels.backend.sources import FAMILIES, PACKAGE
 
 Kernel = Callable[..., Any]
@@ -29,6 +30,7 @@ class Settings(NamedTuple):
 
 _FROM_ENVIRONMENT = Settings(os.environ.get("DOWNSLOPE_BACKEND") or "auto", None)
 settings = ContextVar("downslope_settings", default=_FROM_ENVIRONMENT)
+_crowd = Crowding()  # only the thread that holds the pool uses it
 
 
 @functools.cache
@@ -85,7 +87,11 @@ def run(entry: Kernel, precision: str, *args: Any) -> Any:
     if not threads.pool.acquire(blocking=False):
         return _load(entry, precision, False, backend)(*args[:-1], 1)
     try:
-        return _load(entry, precision, True, backend)(*args)
+        start = time.perf_counter()
+        count = _crowd.threads(args[-1], start)
+        result = _load(entry, precision, count > 1, backend)(*args[:-1], count)
+        _crowd.note_work(start, time.perf_counter())
+        return result
     finally:
         threads.pool.release()
 

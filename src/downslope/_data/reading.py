@@ -114,7 +114,7 @@ def _unnamed_sparse_rows(model: Any, X: Any, counts: bool) -> Rows | None:
 
 
 def _sorted(rows: Rows) -> Rows | None:
-    """A copy of sound sparse rows. None if they repeat a column, or are too empty for the kernel."""
+    """A copy of sound sparse rows. None if they repeat a column, or are nearly empty."""
     if rows.columns * rows.size > COLUMNS_PER_CELL * rows.cells:
         return None
     X, threads = rows.data, threads_for(FLOPS_PER_CELL * rows.cells)
