@@ -37,6 +37,10 @@ class Moments:
             density = self.density + new * (other.density - self.density)
         return _moments(weight, self.mean + new * gap, spread, density)
 
+    def spread_about(self, centre: Array | float) -> Array:
+        """The root of the mean squared distance from it."""
+        return np.asarray(np.hypot(self.spread, self.mean - centre))
+
     def mapped(self, change: Callable[[Array], Array]) -> Moments:
         """Without the density, which only networks use."""
         return Moments(self.weight, change(self.mean), change(self.spread))

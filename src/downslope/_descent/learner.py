@@ -43,12 +43,13 @@ class Learner(ABC):
     @abstractmethod
     def raw_predictions(self, sample: Sample) -> Array: ...
 
-    @abstractmethod
-    def gradient_seems_small(self, tol: float, rate: float) -> bool:
-        """A guess that costs no pass over the data."""
+    def may_have_arrived(self, tol: float, rate: float) -> bool:
+        """Whether the gradient seems to be within `tol`. The guess costs no pass over the data."""
+        return False
 
-    @abstractmethod
-    def largest_gradient(self) -> float: ...
+    def has_arrived(self, tol: float) -> bool:
+        """Confirms that guess."""
+        return True
 
     def spot_rows(self) -> int:
         """How many rows show whether a descent has diverged."""

@@ -67,8 +67,8 @@ def _run_epochs(learner: Learner, plan: Plan, progress: Progress) -> Watch:
                 watch.reason = LOSS_PLATEAU
                 break
             due = plan.tol > 0 and plan.epochs > 1 and len(strides) >= next_look
-            if due and learner.gradient_seems_small(plan.tol, strides[-1]):
-                if learner.largest_gradient() <= plan.tol:
+            if due and learner.may_have_arrived(plan.tol, strides[-1]):
+                if learner.has_arrived(plan.tol):
                     watch.reason = SMALL_GRADIENT
                     break
                 next_look = len(strides) * 5 // 4  # each look costs an epoch

@@ -104,7 +104,7 @@ class BayesianLogisticRegression(LinearClassifier, Posterior):
             prior, precisions = better, better * shape
             penalty = Penalty(np.zeros(len(shape)), precisions / rows)
             theta, _, _, reason = minimise(design, loss, penalty, theta, NEWTON_TOL, NEWTON_STEPS)
-            root = _root_at(design, theta, loss.kind, precisions)
+            root = _root_at(design, theta, loss, precisions)
             better = fixed or _better_prior(prior, theta, root, shape)
             is_settled = abs(math.log(better / prior)) < self.tol and reason != MAX_ITER
             failures += reason == MAX_ITER
@@ -156,10 +156,10 @@ class BayesianLogisticRegression(LinearClassifier, Posterior):
         raise TypeError("to_onnx cannot express a posterior. Export a LogisticRegression.")
 
 
-def _root_at(design: Design, theta: Array, kind: int, precisions: Array) -> Array:
+def _root_at(design: Design, theta: Array, loss: Loss, precisions: Array) -> Array:
     """Of the inverse of the log posterior's curvature."""
     outputs, width = theta.shape
-    curvature = design.hessian(theta, design.size, kind) * design.sample.given_weight
+    curvature = design.hessian(theta, design.size, loss) * design.sample.given_weight
     if outputs > 1:  # a shift of every intercept changes nothing, so any spread will do for it
         curvature[:, -1, :, -1] += curvature[:, -1, :, -1].trace() / outputs
     matrix = curvature.reshape(theta.size, -1)

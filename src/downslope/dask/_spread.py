@@ -228,7 +228,7 @@ class SpreadDesign(Coordinates):
         return at
 
     def _sampled_pass(
-        self, action: Callable[..., Any], theta: Array, count: int, *more: int
+        self, action: Callable[..., Any], theta: Array, count: int, *more: Loss
     ) -> Any:
         """Each chunk draws its share of `count` rows."""
         share = count / self.size
@@ -236,8 +236,8 @@ class SpreadDesign(Coordinates):
             lambda design: action(design, theta, math.ceil(share * design.size), *more)
         )
 
-    def hessian(self, theta: Array, count: int, kind: int) -> Any:
-        return self._sampled_pass(Design.hessian, theta, count, kind)
+    def hessian(self, theta: Array, count: int, loss: Loss) -> Any:
+        return self._sampled_pass(Design.hessian, theta, count, loss)
 
     def class_hessians(self, theta: Array, count: int) -> Any:
         return self._sampled_pass(Design.class_hessians, theta, count)

@@ -101,9 +101,3 @@ class StackTrainer(Learner):
         gradients.losses[:] = 0.0
         self._pacer.run(call, -(-pace.size // pace.batch))
         return float(gradients.losses.sum()) / self._weight
-
-    def gradient_seems_small(self, tol: float, rate: float) -> bool:
-        return False
-
-    def largest_gradient(self) -> float:
-        return math.inf

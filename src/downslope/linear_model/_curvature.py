@@ -54,8 +54,8 @@ class Secant(NamedTuple):
 
 class Curvature:
     def __init__(self, design: Design, loss: Loss, penalty: Penalty, tol: float) -> None:
-        self._design, self._kind, self._penalty = design, loss.kind, penalty
-        self._loss, self._outputs = loss, len(loss.outputs)
+        self._design, self._loss, self._penalty = design, loss, penalty
+        self._outputs = len(loss.outputs)
         self._size = self._outputs * len(design.factors)
         self._secants: deque[Secant] = deque(maxlen=MEMORY)
         self._factors: list[Array] = []
@@ -120,9 +120,8 @@ class Curvature:
         elif self._polishes and self._factors and len(self._secants) < PATIENCE:
             budget = 0.0
         if self._cost(self._rows) <= budget and not self._is_final:
-            self._is_final = (
-                self._kind not in (LOGISTIC, SOFTMAX, HINGE) and self._rows >= self._design.size
-            )
+            varies = self._loss.kind in (LOGISTIC, SOFTMAX, HINGE)
+            self._is_final = not varies and self._rows >= self._design.size
             self._factors = [_cholesky(block) for block in self._hessians(theta, self._rows)]
             self._rows, self._credit = min(2 * self._rows, self._design.size), 0.0
             self._secants.clear()
@@ -160,10 +159,8 @@ class Curvature:
         """The whole one, or else one for each class."""
         if self._blocks > 1:
             blocks = self._design.class_hessians(theta, rows)
-        elif self._kind == HINGE:
-            blocks = self._design.hinge_hessian(theta, rows, self._loss)
         else:
-            blocks = self._design.hessian(theta, rows, self._kind)
+            blocks = self._design.hessian(theta, rows, self._loss)
         diagonal = np.einsum("kjj->kj" if self._blocks > 1 else "kjkj->kj", blocks)
         penalty = self._penalty
         if rows < self._design.size:  # a sample may all but miss a rare column or class
@@ -171,7 +168,7 @@ class Curvature:
             np.maximum(diagonal, 0.25 * typical, out=diagonal)
             diagonal *= 1 + 0.01 * self._side / rows
         diagonal += penalty.l2
-        if self._kind == SOFTMAX and self._blocks == 1:  # the same for every class changes nothing
+        if self._loss.kind == SOFTMAX and self._blocks == 1:  # moving all classes changes nothing
             level = diagonal.mean(0) * (penalty.l1 == 0) / self._outputs
             np.einsum("kjlj->klj", blocks)[...] += level
         diagonal *= 1 + JITTER

@@ -29,7 +29,7 @@ from downslope.linear_model._summation import Summation
 from downslope_kernels.backend import run, threads_for
 from downslope_kernels.common import links
 from downslope_kernels.common.examples import Examples
-from downslope_kernels.common.losses import GAIN, LOGISTIC, SOFTMAX, THRESHOLD, Loss
+from downslope_kernels.common.losses import GAIN, HINGE, LOGISTIC, SOFTMAX, THRESHOLD, Loss
 from downslope_kernels.common.product import PANEL_LINES
 from downslope_kernels.linear.gram import BAND, Terms, add_gram
 from downslope_kernels.linear.hefts import add_hefts
@@ -182,11 +182,13 @@ class Design(Coordinates):
     def normal_equations(self) -> Array:
         return self.gram(self.sample, None, self.sample.pick(self.targets))
 
-    def hessian(self, theta: Array, count: int, kind: int) -> Array:
+    def hessian(self, theta: Array, count: int, loss: Loss) -> Array:
         """From about `count` rows: theta's shape twice over. The squared loss's stands in for
         Huber's."""
         part, shape = self.some_rows(count), 2 * theta.shape
-        if kind not in (LOGISTIC, SOFTMAX):
+        if loss.kind == HINGE:
+            return self.gram(part, self._hinge_roots(theta, part, loss)).reshape(shape)
+        if loss.kind not in (LOGISTIC, SOFTMAX):
             return self.gram(part, None).reshape(shape)
         chances = self.predict(theta, part, links.DISTRIBUTION)
         if len(theta) == 1:
@@ -197,13 +199,12 @@ class Design(Coordinates):
         hessian[each, :, each] = -hessian.sum(2)
         return hessian
 
-    def hinge_hessian(self, theta: Array, count: int, loss: Loss) -> Array:
+    def _hinge_roots(self, theta: Array, part: Sample, loss: Loss) -> Array:
         """Only rows on the rounded corner bend the loss. A trace of the others keeps it regular."""
-        part, (width, gain) = self.some_rows(count), loss.outputs[0, [THRESHOLD, GAIN]]
+        width, gain = loss.outputs[0, [THRESHOLD, GAIN]]
         shortfalls = 1 - (2 * part.pick(self.targets) - 1) * self.predict(theta, part)
         is_bent = (shortfalls > 0) & (shortfalls < width)
-        roots = np.where(is_bent, 1.0, FAINT) * math.sqrt(gain / width)
-        return self.gram(part, roots).reshape(2 * theta.shape)
+        return np.where(is_bent, 1.0, FAINT) * math.sqrt(gain / width)
 
     def class_hessians(self, theta: Array, count: int) -> Array:
         """The softmax's Hessian without what ties one class to another: a square for each."""

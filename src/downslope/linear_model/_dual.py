@@ -49,7 +49,7 @@ def suits_dual(design: Design, moments: Moments, objective: Objective, l2: float
     if objective.scaler is not None or design.columns < FEWEST_COLUMNS:
         return False
     with np.errstate(over="ignore"):
-        squares = np.sort(np.square(np.hypot(moments.spread, moments.mean - design.scaler.centre)))
+        squares = np.sort(np.square(moments.spread_about(design.scaler.centre)))
     length, spare = squares.sum(), squares[: -design.size].sum()
     penalty = l2 * design.sample.weight / bend_of(objective)
     return bool(FAINTEST * length < penalty and length < penalty + spare / LEAST_SPARE)
@@ -150,9 +150,9 @@ class Dual(LinearLearner):
         """No visit can lower the dual objective, so there is no divergence to look for."""
         return 0.0
 
-    def gradient_seems_small(self, tol: float, rate: float) -> bool:
-        return not self._unsettled.any()
+    def may_have_arrived(self, tol: float, rate: float) -> bool:
+        return self.has_arrived(tol)
 
-    def largest_gradient(self) -> float:
-        """The duality gap has already said more than a gradient could."""
-        return 0.0
+    def has_arrived(self, tol: float) -> bool:
+        """By the duality gap, which says more than a gradient could."""
+        return not self._unsettled.any()

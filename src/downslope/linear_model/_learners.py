@@ -76,11 +76,14 @@ class LinearLearner(Learner):
                 return self.design.predict(self.theta, sample)
             return predict(sample.rows, *self.design.to_raw(self.theta), links.RAW, checks=False)
 
-    def gradient_seems_small(self, tol: float, rate: float) -> bool:
+    def may_have_arrived(self, tol: float, rate: float) -> bool:
         return self._speed <= tol * rate
 
-    def largest_gradient(self) -> float:
-        return float(np.abs(self.penalty.steepest(self.theta, self._slopes(self.theta)[1])).max())
+    def has_arrived(self, tol: float) -> bool:
+        return self._is_flat(self._slopes(self.theta)[1], tol)
+
+    def _is_flat(self, gradient: Array, tol: float) -> bool:
+        return bool(np.abs(self.penalty.steepest(self.theta, gradient)).max() <= tol)
 
     def is_near_optimum(self) -> bool:
         """Whether no step along the gradient, long or short, gains much."""
@@ -149,11 +152,11 @@ class Spectral(LinearLearner):
             )
         return self._loss
 
-    def gradient_seems_small(self, tol: float, rate: float) -> bool:
-        return self.largest_gradient() <= tol
+    def may_have_arrived(self, tol: float, rate: float) -> bool:
+        return self.has_arrived(tol)
 
-    def largest_gradient(self) -> float:
-        return float(np.abs(self.penalty.steepest(self.theta, self._best_gradient)).max())
+    def has_arrived(self, tol: float) -> bool:
+        return self._is_flat(self._best_gradient, tol)
 
 
 class Stochastic(LinearLearner):

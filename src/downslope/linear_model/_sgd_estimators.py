@@ -81,7 +81,7 @@ class SGDRegressor(Regressor, SGD):
         if scales and self.fit_intercept:
             scaler = Scaler.of(targets.mean, targets.spread)
         elif scales:
-            scaler = Scaler.of(np.zeros(1), np.hypot(targets.mean, targets.spread))
+            scaler = Scaler.of(np.zeros(1), targets.spread_about(0.0))
         threshold = huber_threshold(self.epsilon, targets)
         return Objective.for_numbers(REGRESSION_LOSSES[self.loss], scaler, threshold, scales)
 

@@ -27,7 +27,7 @@ def bend_of(objective: Objective) -> float:
 def automatic_rate(design: Design, moments: Moments, bend: float, l2: float, batch: int) -> float:
     """One over the curvature that a batch meets: that of all the rows, plus its own noise."""
     scaler, part = design.scaler, design.some_rows(ROWS)
-    squares = np.square(np.hypot(moments.spread, moments.mean - scaler.centre) * scaler.factor)
+    squares = np.square(moments.spread_about(scaler.centre) * scaler.factor)
     row_square = float(squares.sum() + design.factors[-1])
     flat = Design(design.sample, scaler, bool(design.factors[-1]), SILENCED)
     direction, steepest = _first_direction(len(design.factors)), 1.0

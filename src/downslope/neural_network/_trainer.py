@@ -66,7 +66,7 @@ class Trainer(Learner):
         kept = np.random.default_rng([seed, 2]).permutation(size) < self._keep * size
         return Dropout(self._keep, (kept / kept.mean()).astype(shape.precision), seed, 0)
 
-    def gradient_seems_small(self, tol: float, rate: float) -> bool:
+    def may_have_arrived(self, tol: float, rate: float) -> bool:
         """The optimiser's first moment is a running mean of the gradient."""
         shape, optimiser = self._model.network.shape, self._optimiser
         moment = float(np.abs(self.state[1, shape.levels[-1, layout.THETA] : shape.size]).max())
@@ -76,8 +76,8 @@ class Trainer(Learner):
             else moment * (1 - optimiser.beta1) <= tol * rate
         )
 
-    def largest_gradient(self) -> float:
-        return float(np.abs(self.objective_and_gradient()[2]).max())
+    def has_arrived(self, tol: float) -> bool:
+        return bool(np.abs(self.objective_and_gradient()[2]).max() <= tol)
 
     def objective_and_gradient(self) -> tuple[float, float, Array]:
         """On all the rows: the reported loss, the scaled and penalised loss, and its gradient."""
