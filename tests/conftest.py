@@ -2,6 +2,7 @@ import _thread
 import contextlib
 import gc
 import os
+import random
 import shutil
 import signal
 import threading
@@ -58,7 +59,14 @@ def both_backends():
 
 @pytest.fixture
 def force_threads(monkeypatch):
-    """Divide all work among this many threads, whatever the cores and whether or not it pays."""
+    """Divide all work among this many threads, whatever the cores and whether or not it pays.
+
+    Of more than two, a call may lose some, as it would to other programs.
+    """
+    luck = random.Random(0)
+
+    def granted(wanted, now):
+        return luck.choice([wanted, luck.randint(2, wanted)])
 
     class Fixed:
         def __init__(self, threads):
@@ -72,7 +80,7 @@ def force_threads(monkeypatch):
     def force(threads):
         monkeypatch.setattr(pacing, "_remembered", lambda *_: Fixed(threads))
         monkeypatch.setattr(kernels, "thread_limit", lambda: threads)
-        monkeypatch.setattr(kernels._crowd, "threads", lambda wanted, now: wanted)
+        monkeypatch.setattr(kernels._crowd, "threads", granted)
         monkeypatch.setattr(kernels, "SECONDS_PER_THREAD", 1e-15)
 
     return force

@@ -1,17 +1,14 @@
-import itertools
-
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from models import answers, quick, table
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from sklearn.base import is_classifier
 from sklearn.utils import get_tags
 
 from downslope import BayesianRidge, MultinomialNB
-from downslope_kernels import backend as kernels
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*separable")
 POWERS = st.integers(-12, 12)
@@ -42,16 +39,6 @@ def test_a_weight_is_a_number_of_copies(single, data, rows, columns, seed):
     model = quick(single, early_stopping=False, dtype="float64", **whole)
     copied = answers(model.fit(X.repeat(weights, 0), y.repeat(weights)), X)
     assert_allclose(answers(model.fit(X, y, sample_weight=weights), X), copied, atol=1e-6)
-
-
-def test_threads_that_come_and_go_change_no_bit(kind, force_threads, monkeypatch):
-    """Other programs may take cores between any two calls of a kernel."""
-    X, y = table(2500, 21)
-    expected = answers(quick(kind).fit(X, y), X)
-    force_threads(4)
-    counts = itertools.cycle([3, 1, 4, 2, 3, 4, 1])
-    monkeypatch.setattr(kernels._crowd, "threads", lambda wanted, now: min(wanted, next(counts)))
-    assert_array_equal(answers(quick(kind).fit(X, y), X), expected)
 
 
 def extremes(shape, bound):

@@ -80,7 +80,10 @@ def _load(entry: Kernel, precision: str, parallel: bool, backend: str) -> Kernel
 
 
 def run(entry: Kernel, precision: str, *args: Any) -> Any:
-    """Call an entry. Its last argument, the threads, must not exceed `thread_limit()`."""
+    """Call an entry. Its last argument, the threads, must not exceed `thread_limit()`.
+
+    The entry may be given any lower number, and must then do the same work.
+    """
     backend = settings.get().backend
     if args[-1] == 1:
         return _load(entry, precision, False, backend)(*args)

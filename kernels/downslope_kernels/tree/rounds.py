@@ -122,5 +122,5 @@ def advance_segment(
 def advance(raw: Doubles, tree: Tree, seating: Seating, steps: Doubles, threads: int) -> None:
     """Add its leaf's step to each row's raw prediction."""
     for thread in prange(threads):
-        for turn in range(seating.segments // threads):
-            advance_segment(raw, tree, seating, steps, turn * threads + int(thread))
+        for segment in range(int(thread), seating.segments, threads):
+            advance_segment(raw, tree, seating, steps, segment)

@@ -119,7 +119,7 @@ def _sorted(rows: Rows) -> Rows | None:
         return None
     X, threads = rows.data, threads_for(FLOPS_PER_CELL * rows.cells)
     out = np.empty(rows.cells, X.dtype), np.empty(rows.cells, np.int32)
-    room = (PAIR + 1) * words_for(rows.columns) + PAGE_BYTES // 8
+    room = PAIR + (PAIR + 1) * words_for(rows.columns) + PAGE_BYTES // 8
     scratch = np.zeros(threads * room, np.int64)
     if not run(sort_rows, "float64", *out, rows.table(), rows.size, scratch, room, threads):
         return None

@@ -48,8 +48,8 @@ class Learner(ABC):
         return False
 
     def has_arrived(self, tol: float) -> bool:
-        """Confirms that guess."""
-        return True
+        """Whether it is known to be."""
+        return False
 
     def spot_rows(self) -> int:
         """How many rows show whether a descent has diverged."""
