@@ -27,9 +27,9 @@ class Machine:
         self.now += seconds
         self.others += seconds * load
 
-    def work(self, load, wanted=8):
+    def work(self, load, wanted=8, calls=20):
         """Gives the threads that the last of many short calls had."""
-        for _ in range(20):
+        for _ in range(calls):
             start, threads = self.now, self.crowd.threads(wanted, self.now)
             self.wait(0.01, load)
             self.ours += 0.01 * threads
@@ -54,10 +54,14 @@ def test_a_small_team_fits_beside_others(machine):
 
 def test_a_crowd_that_has_gone_is_forgotten(machine):
     machine.work(8)
-    machine.wait(10, 8)
+    machine.wait(10, 0)
     assert machine.crowd.threads(8, machine.now) == 8
-    machine.crowd.note_work(machine.now - 0.1, machine.now)
-    assert machine.crowd.threads(8, machine.now) == 8
+
+
+def test_a_program_that_takes_turns_with_us_costs_no_threads(machine):
+    for _ in range(9):
+        machine.wait(0.05, 8)
+        assert machine.work(0, calls=7) == 8
 
 
 def test_hidden_counts_cost_no_threads(machine):
