@@ -64,6 +64,21 @@ def test_a_row_is_predicted_alike_alone_in_company_and_sparse(backend, classes):
     assert np.array_equal(together, model.predict_proba(sparse.csr_array(X)))
 
 
+@pytest.mark.parametrize("activation", ["relu", "tanh"])
+def test_threads_that_share_out_a_large_network_change_no_bit(backend, force_threads, activation):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(60, 601)) * (rng.random((60, 601)) < 0.5)
+    model = MLPClassifier((777, 99, 21), activation, max_iter=1, random_state=0)
+    expected = model.fit(X, rng.integers(3, size=60)).predict_proba(X)
+    for threads in 1, 2, 5:
+        force_threads(threads)
+        for rows in 1, 2, 7, 16:
+            for form in np.asarray, np.asfortranarray, sparse.csr_array:
+                assert np.array_equal(model.predict_proba(form(X[:rows])), expected[:rows])
+        with pytest.raises(ValueError, match="infinity"):
+            model.predict(np.where(np.arange(601) == 600, np.inf, X[:2]))
+
+
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize(
     ("columns", "options"),

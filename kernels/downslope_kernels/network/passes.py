@@ -115,34 +115,46 @@ def take_in(net: Network, block: Block, source: Source) -> float:
     return gather(level_in(block, net, 0, VALUES), source.table, source.order, source.first)
 
 
-@kernel
-def forward(net: Network, block: Block, source: Source, dropout: Dropout) -> Matrix:
-    """Carry the block's input to its raw predictions."""
-    below: Matrix = level_in(block, net, 0, VALUES)
-    for i in range(1, net.depth):
-        values: Matrix = level_in(block, net, i, VALUES)
-        biases: Matrix = biases_in(net.theta, net, i)
-        if field(net, i, KIND) == EMBEDDING:
-            embed(values, below, weights_in(net.theta, net, i), biases.data)
-            below = values
-            continue
-        if i == 1 and skips_zeros(source):
-            multiply_sparse(values, source, weights_in(net.theta, net, i), biases.data, block.panel)
-            activate(values, field(net, i, ACTIVATION))
-        else:
-            finish: Finish = simply(BIAS | ACTIVATE, field(net, i, ACTIVATION), biases)
-            multiply_skipping(values, below, weights_in(net.theta, net, i), finish, block.panel)
-        if dropout.keep < 1.0:
-            dropout_forward(values, net, i, dropout)
-        below = values
+@inline
+def forward_units(net: Network, block: Block, i: int, units: Span) -> None:
+    """Some of the values of a dense hidden layer."""
+    values: Matrix = columns_of(level_in(block, net, i, VALUES), units.first, units.size)
+    weights: Matrix = columns_of(weights_in(net.theta, net, i), units.first, units.size)
+    biases: Matrix = columns_of(biases_in(net.theta, net, i), units.first, units.size)
+    finish: Finish = simply(BIAS | ACTIVATE, field(net, i, ACTIVATION), biases)
+    multiply_skipping(values, level_in(block, net, i - 1, VALUES), weights, finish, block.panel)
+
+
+@inline
+def forward_outputs(net: Network, block: Block) -> Matrix:
     raw: Matrix = outputs_in(block, net, VALUES)
     for o in range(raw.rows):
         for j in range(0, raw.columns, LANES):
             store(row_at(raw, o), j, line_of(biases_in(net.theta, net, net.depth).data[o]))
     how: int = ACCUMULATE | DOTS if raw.rows <= FEW else ACCUMULATE
     last: Matrix = weights_in(net.theta, net, net.depth)
+    below: Matrix = level_in(block, net, net.depth - 1, VALUES)
     multiply(raw, last, transposed(below), simply(how, IDENTITY, raw), block.panel)
     return raw
+
+
+@kernel
+def forward(net: Network, block: Block, source: Source, dropout: Dropout) -> Matrix:
+    """Carry the block's input to its raw predictions."""
+    for i in range(1, net.depth):
+        values: Matrix = level_in(block, net, i, VALUES)
+        biases: Floats = biases_in(net.theta, net, i).data
+        if field(net, i, KIND) == EMBEDDING:
+            embed(values, level_in(block, net, 0, VALUES), weights_in(net.theta, net, i), biases)
+            continue
+        if i == 1 and skips_zeros(source):
+            multiply_sparse(values, source, weights_in(net.theta, net, i), biases, block.panel)
+            activate(values, field(net, i, ACTIVATION))
+        else:
+            forward_units(net, block, i, Span(0, values.columns))
+        if dropout.keep < 1.0:
+            dropout_forward(values, net, i, dropout)
+    return forward_outputs(net, block)
 
 
 @kernel

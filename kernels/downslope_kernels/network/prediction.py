@@ -4,10 +4,33 @@ from downslope_kernels.common.links import Link, apply_link
 from downslope_kernels.common.matrix import Matrix, Span, share
 from downslope_kernels.common.product import PANEL_LINES
 from downslope_kernels.common.table import Table
-from downslope_kernels.dialect import LANES, Doubles, Floats, Ints, at, entry, kernel, prange
-from downslope_kernels.network.layout import Block, Network
-from downslope_kernels.network.passes import Dropout, forward, take_in
+from downslope_kernels.common.team import NO_PART, Team, member_of, next_part
+from downslope_kernels.dialect import (
+    LANES,
+    Doubles,
+    Floats,
+    Ints,
+    at,
+    entry,
+    inline,
+    kernel,
+    prange,
+)
+from downslope_kernels.network.layout import WIDTH, Block, Network, field
+from downslope_kernels.network.passes import (
+    Dropout,
+    forward,
+    forward_outputs,
+    forward_units,
+    take_in,
+)
 from downslope_kernels.network.sparse import Source
+
+
+@inline
+def block_in(scratch: Floats, own: Floats, capacity: int, rows: int) -> Block:
+    """A thread's scratch holds a Line for the probe, a panel and a block. Panels are not shared."""
+    return Block(at(scratch, (1 + PANEL_LINES) * LANES), capacity, 0, rows, at(own, LANES))
 
 
 @kernel
@@ -21,15 +44,13 @@ def predict_span(
     capacity: int,
     mine: Span,
 ) -> None:
-    """`scratch` holds a Line for the probe, a panel and a block."""
-    panel: Floats = at(scratch, LANES)
     probe: float = 0.0
     for first in range(mine.first, mine.first + mine.size, capacity):
         rows: int = min(capacity, mine.first + mine.size - first)
-        block: Block = Block(at(panel, PANEL_LINES * LANES), capacity, 0, rows, panel)
+        block: Block = block_in(scratch, scratch, capacity, rows)
         source: Source = Source(table, order, first)
         probe += take_in(net, block, source)
-        raw: Matrix = forward(net, block, source, Dropout(1.0, panel, 0, 0))
+        raw: Matrix = forward(net, block, source, Dropout(1.0, scratch, 0, 0))
         probe += apply_link(at(out, first * link.width), raw, link)
     scratch[0] = probe
 
@@ -57,6 +78,41 @@ def predict(
     for part in range(threads):
         probe += scratch[part * room]
     return probe == 0.0
+
+
+@kernel
+def share_layers(net: Network, block: Block, team: Team) -> None:
+    for i in range(1, net.depth):
+        part: int = next_part(team, i, NO_PART)
+        while part != NO_PART:
+            units: Span = share(field(net, i, WIDTH), LANES, part, team.size)
+            if units.size > 0:
+                forward_units(net, block, i, units)
+            part = next_part(team, i, part)
+
+
+@entry
+def predict_together(
+    out: Doubles,
+    net: Network,
+    table: Table,
+    order: Ints,
+    link: Link,
+    scratch: Floats,
+    room: int,
+    capacity: int,
+    board: Ints,
+    rows: int,
+    threads: int,
+) -> bool:
+    """`predict`, for one block of a dense network. Threads share out the units and not the rows,
+    so each reads only its own part of the weights. The board starts as zeros."""
+    block: Block = block_in(scratch, scratch, capacity, rows)
+    probe: float = take_in(net, block, Source(table, order, 0))
+    for thread in prange(threads):
+        own: Block = block_in(scratch, at(scratch, thread * room), capacity, rows)
+        share_layers(net, own, member_of(board, threads, thread))
+    return probe + apply_link(out, forward_outputs(net, block), link) == 0.0
 
 
 @entry

@@ -23,10 +23,13 @@ from downslope_kernels.common import links
 from downslope_kernels.common.links import Link, result_width
 from downslope_kernels.common.product import PANEL_LINES
 from downslope_kernels.common.table import Table
+from downslope_kernels.common.team import SEAT
 from downslope_kernels.network import layout
-from downslope_kernels.network.prediction import predict, predict_each
+from downslope_kernels.network.prediction import predict, predict_each, predict_together
 
 TERM_COST = 5  # columns of a dense row, for each cell that is visited singly
+# Weights that overflow the L2 cache take as long to read as several rows take to multiply.
+LARGE_PARAMETERS, READING_ROWS, FEW_ROWS = 2**19, 4, 16
 
 
 class Model:
@@ -46,6 +49,8 @@ class Model:
         self._room = line * (1 + PANEL_LINES) + self._capacity * shape.values_per_row
         self._row_flops = 2 * shape.size + 200 * shape.depth
         self._brief_rows = max(1, int(LONGEST_CALL * FLOPS_PER_SECOND / self._row_flops))
+        is_large = shape.size >= LARGE_PARAMETERS and not shape.embedding
+        self._few_rows = FEW_ROWS if is_large else 0
         self._rounded = inputs.rounded_for(shape.precision)
         self._spare_scratch: list[Array] = []
 
@@ -122,11 +127,14 @@ class Model:
         rows, columns = X.shape
         if rows > self._brief_rows or columns != self.network.shape.widths[0]:
             return None
-        threads = threads_for(rows * self._row_flops) if rows > 1 else 1
-        link, scratch = self._links[kind], self._take_scratch(threads)
+        link = self._links[kind]
         out = np.empty((rows, link.width))
         # A Table would be slower to make.
         table = X, X.itemsize, columns, None, None, self.inputs.scaling, None, self._rounded
+        if rows <= self._few_rows:
+            return out if self._predict_together(out, table, None, link) else None
+        threads = threads_for(rows * self._row_flops) if rows > 1 else 1
+        scratch = self._take_scratch(threads)
         net, precision = self.network.for_kernels, self.network.shape.precision
         room, block = self._room, self._capacity
         finite = run(
@@ -150,10 +158,13 @@ class Model:
 
     def predict_into(self, out: Array, rows: Rows, picked: Array | None, kind: int) -> bool:
         """Say whether every input and raw prediction was finite."""
+        table, link = self.table(rows), self._links[kind]
+        if 0 < len(out) <= self._few_rows and table.centred is None:
+            return self._predict_together(out, table, picked, link)
         threads = threads_for(len(out) * self._row_flops)
         precision = self.network.shape.precision
         scratch = self._take_scratch(threads)
-        fixed = out, self.network.for_kernels, self.table(rows), picked, self._links[kind]
+        fixed = out, self.network.for_kernels, table, picked, link
         step = threads * max(self._capacity, self._brief_rows)
         finite = True
         for first in range(0, len(out), step):
@@ -161,6 +172,16 @@ class Model:
             finite &= run(
                 predict, precision, *fixed, scratch, self._room, self._capacity, *span, threads
             )
+        self._spare_scratch.append(scratch)
+        return finite
+
+    def _predict_together(self, out: Array, table: Any, picked: Array | None, link: Link) -> bool:
+        threads = threads_for((len(out) + READING_ROWS) * self._row_flops)
+        scratch, board = self._take_scratch(threads), np.zeros(threads * SEAT, np.int64)
+        given = out, self.network.for_kernels, table, picked, link
+        space = scratch, self._room, self._capacity, board
+        precision = self.network.shape.precision
+        finite: bool = run(predict_together, precision, *given, *space, len(out), threads)
         self._spare_scratch.append(scratch)
         return finite
 
