@@ -8,7 +8,15 @@ import pytest
 from models import KINDS, TREES, answers, go_on, quick, table
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 
-from downslope import LogisticRegression, MLPClassifier, MLPRegressor, SGDClassifier, load, save
+from downslope import (
+    GaussianNB,
+    LogisticRegression,
+    MLPClassifier,
+    MLPRegressor,
+    SGDClassifier,
+    load,
+    save,
+)
 
 FIXTURES = Path(__file__).with_name("format_1")
 
@@ -149,3 +157,13 @@ def test_damage_is_refused_or_harmless(kind, path):
             else:
                 assert_array_equal(answers(twin, X), answers(model, X))
     assert refused > 90
+
+
+@pytest.mark.parametrize("dtype", ["?", ">i2", "U3", "S3", "M8[10s]", "i4,U2"])
+def test_labels_keep_their_type(path, dtype):
+    X = np.random.default_rng(0).normal(size=(40, 3))
+    model = GaussianNB().fit(X, (np.arange(40) % 2).astype(dtype))
+    save(model, path)
+    classes = load(path).classes_
+    assert (classes == model.classes_).all()
+    assert classes.dtype == model.classes_.dtype.newbyteorder("=")

@@ -1,10 +1,12 @@
 """Plain values in one .npz file: a JSON header, and the arrays that it names."""
 
+import ast
 import contextlib
-import io
+import functools
 import json
 import math
 import os
+import re
 import shutil
 import uuid
 import zipfile
@@ -13,11 +15,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.lib import format as npy
 
 from downslope._memory import Array, require_memory
 
 HEADER = "header"
+# NumPy compiles each of these as Python, which would be a third of a small model's load.
+NPY_HEADER = re.compile(
+    rb"\x93NUMPY\x01\x00..\{'descr': (?P<dtype>.{1,9999}?), "
+    rb"'fortran_order': (?P<by_column>True|False), 'shape': \((?P<shape>[\d, ]*)\), \} *\n",
+    re.DOTALL,
+)
 
 
 def write_archive(path: Path, values: dict[str, Any]) -> None:
@@ -96,15 +103,20 @@ def read_archive(file: Any, check_header: Callable[[Any], None]) -> dict[str, An
 def _array(archive: zipfile.ZipFile, name: str) -> Array:
     """NumPy's reader would believe any shape, and stop short of the checksum if it is too small."""
     contents = archive.read(f"{name}.npy")
-    stream = io.BytesIO(contents)
-    if npy.read_magic(stream) != (1, 0):
+    if not (found := NPY_HEADER.match(contents)):
         raise ValueError(f"{name} is not an array in version 1.0 of NumPy's format")
-    shape, is_fortran, dtype = npy.read_array_header_1_0(stream)
-    if math.prod(shape) * dtype.itemsize != len(contents) - stream.tell() or not dtype.itemsize:
+    dtype = _dtype(found["dtype"])
+    shape = [int(size) for size in found["shape"].replace(b",", b" ").split()]
+    if math.prod(shape) * dtype.itemsize != len(contents) - found.end() or not dtype.itemsize:
         raise ValueError(f"the shape of {name} disagrees with its size")
-    array = np.frombuffer(contents, dtype, offset=stream.tell())  # it refuses objects
-    shaped = array.reshape(shape, order="F" if is_fortran else "C")
+    array = np.frombuffer(contents, dtype, offset=found.end())  # it refuses objects
+    shaped = array.reshape(shape, order="F" if found["by_column"] == b"True" else "C")
     return shaped.astype(dtype.newbyteorder("="), order="C")
+
+
+@functools.lru_cache
+def _dtype(description: bytes) -> np.dtype:
+    return np.lib.format.descr_to_dtype(ast.literal_eval(description.decode("latin1")))
 
 
 def _random_state(state: list[Any]) -> np.random.RandomState:
