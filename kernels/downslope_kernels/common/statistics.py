@@ -66,27 +66,28 @@ def add_dense(sums: Doubles, table: Table, weights: Doubles, first: int, last: i
 
 
 @inline
-def add_to_column(sums: Doubles, step: int, z: float, weight: float) -> None:
-    sums[SUM * step] += weight * z
-    sums[SQUARES * step] += weight * z * z
-    sums[REACH * step] = max(sums[REACH * step], abs(weight * z))
-    sums[STORED * step] += weight
+def add_to_column(sums: Doubles, z: float, weight: float) -> None:
+    sums[SUM] += weight * z
+    sums[SQUARES] += weight * z * z
+    sums[REACH] = max(sums[REACH], abs(weight * z))
+    sums[STORED] += weight
 
 
 @inline
 def add_sparse(sums: Doubles, table: Table, weights: Doubles, first: int, last: int) -> None:
-    step: int = padded(table.columns)
     whole: float = 0.0  # added in a full column's order, so that its zeros weigh exactly nothing
     for row in range(first, last):
-        whole += weight_of(weights, row)
+        weight: float = weight_of(weights, row)
+        whole += weight
         for k in range(table.starts[row], table.starts[row + 1]):
-            z: float = standard_cell(table, cell_at(table, k), table.indices[k])
-            add_to_column(at(sums, table.indices[k]), step, z, weight_of(weights, row))
-            if cell_at(table, k) != 0.0:
-                sums[FILLED * step + table.indices[k]] += weight_of(weights, row)
+            cell: float = cell_at(table, k)
+            column: int = table.indices[k]
+            add_to_column(at(sums, column * SUMS), standard_cell(table, cell, column), weight)
+            if cell != 0.0:
+                sums[column * SUMS + FILLED] += weight
     for j in range(table.columns):
-        zeros: float = whole - sums[STORED * step + j]
-        add_to_column(at(sums, j), step, standard_cell(table, 0.0, j), zeros)
+        zeros: float = whole - sums[j * SUMS + STORED]
+        add_to_column(at(sums, j * SUMS), standard_cell(table, 0.0, j), zeros)
 
 
 @kernel
@@ -107,6 +108,9 @@ def sum_slabs(
 def column_sums(
     sums: Doubles, table: Table, weights: Doubles, rows: int, slab: int, threads: int
 ) -> None:
-    """Add each `slab` rows into zeroed sums of their own: (slabs, SUMS, padded columns)."""
+    """Add each `slab` rows into zeroed sums of their own: (slabs, SUMS, padded columns).
+
+    For a sparse table the last two change places, so that a cell visits few cache lines.
+    """
     for thread in prange(threads):
         sum_slabs(sums, table, weights, rows, slab, share(rows, slab, thread, threads))

@@ -90,6 +90,8 @@ def _column_sums(rows: Rows, scaling: Array, weights: Array | None) -> tuple[Arr
         some = None if weights is None else weights[where]
         out, threads = slabs[where.start // slab :], threads_for(FLOPS_PER_CELL * chunk.cells)
         run(column_sums, "float64", out, chunk.table(scaling), some, chunk.size, slab, threads)
+    if rows.is_sparse:
+        slabs = slabs.reshape(len(slabs), -1, SUMS).mT
     slabs = slabs[:, :, : rows.columns]
     if len(slabs) == 1:
         return slabs[0, SUM], slabs[0, SQUARES], slabs[0, REACH], slabs[0, FILLED]
