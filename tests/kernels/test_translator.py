@@ -14,6 +14,7 @@ from downslope_kernels.backend.to_cython import translate
         ("x: Floats = np.zeros(3)", "plain functions"),
         ("x: Floats = [0.0]", "cannot hold List"),
         ("for x in n: n = x", "loops over range"),
+        ("for i in prange(n): n.cells[i] = 0", "stores only into its arguments"),
         ("raise n", "cannot hold Raise"),
         ("n = WIDE", "WIDE differs between builds"),
     ],

@@ -148,6 +148,8 @@ class Translator(ast.NodeTransformer):
         if role not in ("kernel", "inline", "entry"):
             raise self.refuse(node, f"{node.name} must be a @kernel, @inline or @entry")
         kinds = {arg.arg: self.c_type(arg.annotation, node) for arg in node.args.args}
+        if "prange(" in ast.unparse(node):
+            self.check_stores(node, kinds)
         result, self.locals = self.c_type(node.returns, node), dict(kinds)
         body = [
             ast.unparse(self.visit(line)) for line in node.body[bool(ast.get_docstring(node)) :]
@@ -167,6 +169,13 @@ class Translator(ast.NodeTransformer):
         else:
             lines += [f"cdef {result} result", f"with nogil: result = {call}", "return result"]
         return suite(head, body) + "\n" + suite(f"def {node.name}({', '.join(kinds)}):", lines)
+
+    def check_stores(self, entry: ast.FunctionDef, arguments: dict[str, str]) -> None:
+        """Numba may drop any other store as dead, without a word (its issue 7135)."""
+        for part in ast.walk(entry):
+            is_store = isinstance(part, ast.Subscript) and isinstance(part.ctx, ast.Store)
+            if is_store and ast.unparse(part).partition("[")[0] not in arguments:
+                raise self.refuse(part, "an entry with a prange stores only into its arguments")
 
     def generic_visit(self, node: ast.AST) -> Any:
         if not isinstance(node, (*STATEMENTS, *EXPRESSIONS, *TOKENS)):

@@ -77,8 +77,9 @@ def sort_rows(
 ) -> bool:
     """Give up, and say so, if a row repeats a column. Each thread has `room` zeros of scratch."""
     for thread in prange(threads):
-        own: Ints = at(scratch, thread * room)
-        own[0] = sort_span(cells, indices, table, at(own, PAIR), share(rows, 1, thread, threads))
+        mine: Span = share(rows, 1, thread, threads)
+        marks: Ints = at(scratch, thread * room + PAIR)
+        scratch[thread * room] = sort_span(cells, indices, table, marks, mine)
     done: int = 0
     for part in range(threads):
         done += scratch[part * room]
