@@ -11,22 +11,20 @@ within one orthant at a time (Andrew and Gao, 2007).
 """
 
 import math
-from collections import deque
-from typing import NamedTuple
+from functools import partial
 
 import numpy as np
-from scipy.linalg.blas import daxpy
 from scipy.linalg.lapack import dpotrf, dpotrs
 
 from downslope._memory import Array, round_up
 from downslope.linear_model._design import Design
 from downslope.linear_model._forward import LINE
 from downslope.linear_model._penalty import Penalty
+from downslope.linear_model._secants import Secants
 from downslope_kernels.backend import run
 from downslope_kernels.common.losses import HINGE, HUBER, LOGISTIC, SOFTMAX, Loss
 from downslope_kernels.linear.coordinates import sweep_coordinates
 
-MEMORY = 12  # secants
 LARGEST_HESSIAN = 5000  # parameters
 ROWS_PER_PARAMETER = 10  # in the first sample
 PYTHON_COST = 6e6  # of any pass, in the units of `row_cost`
@@ -40,24 +38,12 @@ SWEEP_CELLS = 1e8
 FLATNESS = 0.07  # times a class's share of the objective: how a column's spread counts as curvature
 
 
-class Secant(NamedTuple):
-    """A move, and the change in gradient that it brought."""
-
-    move: Array
-    change: Array
-    dot: float
-
-    @classmethod
-    def of(cls, move: Array, change: Array) -> Secant:
-        return cls(move.ravel(), change.ravel(), float(np.vdot(move, change)))
-
-
 class Curvature:
     def __init__(self, design: Design, loss: Loss, penalty: Penalty, tol: float) -> None:
         self._design, self._loss, self._penalty = design, loss, penalty
         self._outputs = len(loss.outputs)
         self._size = self._outputs * len(design.factors)
-        self._secants: deque[Secant] = deque(maxlen=MEMORY)
+        self._secants = Secants(self._size)
         self._factors: list[Array] = []
         self._flattens = loss.kind in (LOGISTIC, SOFTMAX) and bool(penalty.l2.any())
         self._is_final = False  # whether another Hessian would be the same as this one
@@ -86,7 +72,7 @@ class Curvature:
         return min(rows, self._design.size) * self._row_cost + factoring
 
     def learn(self, move: Array, change: Array, promise: float) -> None:
-        self._secants.append(Secant.of(move, change))
+        self._secants.add(move, change)
         self._promises.append(promise)
         self._credit += self._pass_cost
 
@@ -107,12 +93,10 @@ class Curvature:
     def step(self, theta: Array, gradient: Array, slope: Array, value: float) -> Array:
         if self.is_proximal:
             return self._proximal_step(theta, gradient, 1e-3 * float(np.abs(slope).max()))
+        first_guess = partial(self._first_guess, value)
         if not self._penalty.is_smooth:
             held = (theta == 0) & self._penalty.kinked
-            free = ~(held & (slope == 0))
-            within = free.ravel()
-            secants = [Secant.of(s * within, y * within) for s, y, _ in self._secants]
-            step = self._quasi_newton(slope, secants, value)
+            step = self._secants.within(~(held & (slope == 0))).step(slope, first_guess)
             return np.where(held & (step * slope >= 0), 0.0, step)
         budget = min(self._credit, self._pass_cost * (self._passes_left() - FINISH) / 2)
         if self._polishes and self._promises and self._promises[-1] < NEAR:
@@ -125,9 +109,9 @@ class Curvature:
             self._factors = [_cholesky(block) for block in self._hessians(theta, self._rows)]
             self._rows, self._credit = min(2 * self._rows, self._design.size), 0.0
             self._secants.clear()
-        return self._quasi_newton(slope, list(self._secants), value)
+        return self._secants.step(slope, first_guess)
 
-    def _first_guess(self, vector: Array, value: float) -> Array:
+    def _first_guess(self, value: float, vector: Array) -> Array:
         if not self._factors:
             return self._eased(vector, value) if self._flattens and self._secants else vector
         each = zip(self._factors, vector.reshape(self._blocks, -1), strict=True)
@@ -139,21 +123,6 @@ class Curvature:
         """The log loss flattens as it falls, which leaves the penalty to curve rare columns."""
         diagonal = self._penalty.l2 + max(FLATNESS * value / self._outputs, JITTER)
         return (vector.reshape(self._outputs, -1) / diagonal).ravel()
-
-    def _quasi_newton(self, slope: Array, secants: list[Secant], value: float) -> Array:
-        """The two-loop recursion (Nocedal, 1980)."""
-        useful = [each for each in secants if each.dot > 1e-300]
-        step, shares = -slope.ravel(), []
-        for s, y, dot in reversed(useful):
-            shares.append(np.vdot(s, step) / dot)
-            step = daxpy(y, step, a=-shares[-1])
-        step = self._first_guess(step, value)
-        if useful:
-            _, y, dot = useful[-1]
-            step *= dot / np.vdot(y, self._first_guess(y, value))
-        for s, y, dot in useful:
-            step = daxpy(s, step, a=shares.pop() - np.vdot(y, step) / dot)
-        return step.reshape(slope.shape)
 
     def _hessians(self, theta: Array, rows: int) -> Array:
         """The whole one, or else one for each class."""
