@@ -30,7 +30,10 @@ class Narrowing:
         is_used = np.zeros(columns, bool)
         is_used[0] = True  # a table needs one
         for used in itertools.chain(*map(_used_in_runs, [*map(np.atleast_2d, known), rows.data])):
-            is_used[used] = True
+            if used.dtype == bool:
+                is_used |= used  # many times quicker than indexing by it
+            else:
+                is_used[used] = True
             if 2 * np.count_nonzero(is_used) >= columns:
                 return cls(columns)
         return cls(columns, np.flatnonzero(is_used))
@@ -70,7 +73,8 @@ def _used_in_runs(table: Any) -> Iterator[Array]:
     if isinstance(table, np.ndarray):
         step = CHUNK_CELLS // table.shape[1] + 1
         for first in range(0, len(table), step):
-            yield (table[first : first + step] != 0).any(0)
+            is_filled = table[first : first + step] != 0
+            yield is_filled.any(0) if len(is_filled) > 1 else is_filled[0]
         return
     for first in range(0, table.nnz, CHUNK_CELLS):
         some = slice(first, first + CHUNK_CELLS)
