@@ -108,18 +108,28 @@ def time_model(model, shape, form, path):
     return Timing(seconds, model.score(unseen, y[rows:]) if is_scored else np.nan)
 
 
-def sweep(name, size, form, backends, folder):
+def quickest(timings):
+    calls = timings[0].seconds
+    return timings[0]._replace(seconds={c: min(t.seconds[c] for t in timings) for c in calls})
+
+
+def sweep(name, size, form, backends, rounds, folder):
     """A lead and a line for each call."""
     kind, peer = getattr(downslope, name), PEERS.get(NEAREST.get(name, name))
     if form == "sparse" and not get_tags(kind()).input_tags.sparse:
         return
     given = shape_for(name, size), form, folder / "model" if form == "C" else None
-    ours, theirs = [], Timing({}, np.nan)
-    for backend in backends:
+    has_peer = peer and (form != "sparse" or get_tags(peer()).input_tags.sparse)
+
+    def on(backend):
         with downslope.config_context(backend=backend):
-            ours.append(time_model(kind(), *given))
-    if peer and (form != "sparse" or get_tags(peer()).input_tags.sparse):
-        theirs = time_model(peer(), *given)
+            return time_model(kind(), *given)
+
+    def theirs_once():
+        return time_model(peer(), *given) if has_peer else Timing({}, np.nan)
+
+    runs = [[*map(on, backends), theirs_once()] for _ in range(rounds)]
+    *ours, theirs = map(quickest, zip(*runs, strict=True))
     for call in ours[0].seconds:
         seconds = [each.seconds.get(call, np.nan) for each in (*ours, theirs)]
         lead, times = seconds[-1] / max(seconds[:-1]), "".join(f"{1e3 * s:11.3f}" for s in seconds)
@@ -151,6 +161,7 @@ def main():
     parser.add_argument("--forms", nargs="+", choices=FORMS, default=FORMS)
     parser.add_argument("--sizes", nargs="+", choices=SIZES, default=SIZES)
     parser.add_argument("--backends", nargs="+", choices=BACKENDS, default=BACKENDS)
+    parser.add_argument("--rounds", type=int, default=1, help="take turns so often; keep the best")
     parser.add_argument("--grow", action="store_true", help=grow.__doc__)
     asked = parser.parse_args()
     names = [name for name in MODELS if any(part in name for part in asked.models or [""])]
@@ -165,7 +176,7 @@ def main():
     leads = []
     with tempfile.TemporaryDirectory() as folder:
         for case in ((n, s, f) for n in names for s in asked.sizes for f in asked.forms):
-            for lead, line in sweep(*case, asked.backends, Path(folder)):
+            for lead, line in sweep(*case, asked.backends, asked.rounds, Path(folder)):
                 print(line, flush=True)
                 leads += [(lead, line)] * bool(lead > 0)
     print(f"\nAhead in {sum(lead > 1 for lead, _ in leads)} of {len(leads)}. The smallest leads:")
