@@ -129,6 +129,10 @@ def load_like[V: Vector](like: V, numbers: Floats | Doubles, offset: int) -> V: 
 def store(numbers: Floats | Doubles, offset: int, vector: Vector) -> None: ...
 
 
+def store_half(floats: Floats, offset: int, line: Line) -> None:
+    """Only the first half of the lanes."""
+
+
 def load_first(numbers: Singles | Doubles, offset: int, count: int) -> Wide:
     """Read no more than `count` numbers, which is positive. The other lanes are zero."""
 

@@ -199,6 +199,11 @@ def _store(build: ir.IRBuilder, pointer: ir.Value, offset: ir.Value, vector: ir.
     build.store(vector, _address(build, pointer, offset, vector.type), align=4)
 
 
+def _store_half(build: ir.IRBuilder, pointer: ir.Value, offset: ir.Value, line: ir.Value) -> None:
+    x = build.extract_value(line, 0)
+    _store(build, pointer, offset, _shuffle(build, x, x, list(range(x.type.count // 2))))
+
+
 def _load_first(vector: Vector, pointer: Pointer) -> tuple[Any, Emit]:
     part = ir.VectorType(_element(pointer.dtype), vector.count)
     widens = pointer.dtype.bitwidth < vector.dtype.bitwidth
@@ -334,6 +339,7 @@ def primitives(real: types.Float, features: str) -> dict[str, Any]:
         ),
         "count_ones": lambda _, x: _typed(index(index), ir.IRBuilder.ctpop),
         "bits_of": lambda _, x: _typed(index(types.float64), lambda b, x: b.bitcast(x, I64)),
+        "store_half": lambda _, p, i, x: _typed(none(floats, index, line), _store_half),
         "store": lambda _, p, i, x: _typed(none(Pointer(x.dtype), index, x), _store),
         "transpose_square": lambda _, a, b, c, d: _typed(
             none(floats, index, floats, index), _transpose(line)

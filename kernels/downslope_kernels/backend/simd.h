@@ -187,6 +187,11 @@ template <class V> INLINE double register_total(V x) {
   else return register_total(slice<0>(x, x, picks) + slice<half>(x, x, picks));
 }
 
+INLINE void store_half(Real *numbers, int64_t offset, Line x) {
+  constexpr int BYTES = REGISTER_BYTES < 32 ? REGISTER_BYTES : 32;
+  EACH(i, 32 / BYTES) __builtin_memcpy(numbers + offset + i * Line::WIDTH, &x.part[i], BYTES);
+}
+
 INLINE double total(Line x) {
   if constexpr (Line::PARTS >= 4) EACH(i, 2) x.part[i] += x.part[(i + 2) % Line::PARTS];
   if constexpr (Line::PARTS >= 2) x.part[0] += x.part[1 % Line::PARTS];

@@ -114,7 +114,7 @@ def map_back(below: Matrix, slopes: Matrix, program: Program, level: int, space:
 @kernel
 def sample_forward(out: Matrix, x: Matrix, program: Program, level: int, space: Space) -> None:
     operation: int = about(program, level, OPERATION)
-    w: Window = window_of(program, level)
+    w: Window = window_of(program, level, out, x)
     if operation == CONVOLVE:
         patches: Matrix = patches_in(space.scratch, w, out.rows, x.columns)
         cut_patches(patches, x, w)
@@ -183,7 +183,7 @@ def sample_back(
     x: Matrix = sample_in(tensor(program, space, source, VALUES), starts_of(space, source), n)
     below: Matrix = sample_in(tensor(program, space, source, SLOPES), starts_of(space, source), n)
     goes_on: bool = about(program, source, SLOPES) != NO_SLOPES
-    w: Window = window_of(program, level)
+    w: Window = window_of(program, level, out, x)
     if goes_on and (operation == CONVOLVE or operation == MAX_POOL):
         clear_cells(below.data, below.rows * below.row_step)
     if operation == CONVOLVE:

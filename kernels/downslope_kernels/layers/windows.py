@@ -11,9 +11,9 @@ from downslope_kernels.dialect import (
     inline,
     kernel,
     lane_numbers,
-    line_of,
     load,
     store,
+    store_half,
     where_less,
 )
 from downslope_kernels.layers.program import ACROSS, BREADTH, DOWN, SOURCE, Program, about
@@ -33,8 +33,9 @@ class Window(NamedTuple):
 
 
 @inline
-def window_of(program: Program, level: int) -> Window:
-    return Window(
+def window_of(program: Program, level: int, out: Matrix, image: Matrix) -> Window:
+    """A sequence is laid on its side, since the inner loops go across."""
+    w: Window = Window(
         about(program, level, DOWN),
         about(program, level, ACROSS),
         about(program, level, DOWN + 1),
@@ -44,6 +45,9 @@ def window_of(program: Program, level: int) -> Window:
         about(program, about(program, level, SOURCE), BREADTH),
         about(program, level, BREADTH),
     )
+    if w.breadth == 1 and w.width == 1:
+        return Window(1, w.height, 1, w.down, 0, w.top, image.rows, out.rows)
+    return w
 
 
 @inline
@@ -62,26 +66,55 @@ def places_inside(w: Window, dx: int) -> Span:
 
 
 @inline
+def copy_runs(target: Matrix, source: Floats, step: int) -> None:
+    """Fill each row of `target`. What follows a row is spoilt, for up to a Line."""
+    for j in range(0, target.columns, LANES):
+        if 2 * (target.columns - j) <= LANES:
+            for r in range(target.rows):
+                store_half(row_at(target, r), j, load(source, r * step + j))
+        else:
+            for r in range(target.rows):
+                store(row_at(target, r), j, load(source, r * step + j))
+
+
+@inline
+def blank_margins(patches: Matrix, w: Window, band: Span, height: int, channels: int) -> None:
+    """Give zeros to the taps that lie outside the image."""
+    for dx in range(w.width):
+        inside: Span = places_inside(w, dx)
+        for y in range(band.first, band.first + band.size):
+            for dy in range(w.height):
+                is_within: bool = 0 <= y * w.down + dy - w.top < height
+                skipped: int = inside.size if is_within else 0
+                for k in range(w.places - skipped):
+                    x: int = k if k < inside.first else k + skipped
+                    taps: Floats = row_at(patches, y * w.places + x)
+                    for c in range(channels):
+                        taps[(dy * w.width + dx) * channels + c] = 0.0
+
+
+@inline
 def cut_band(patches: Matrix, image: Matrix, w: Window, band: Span) -> None:
     channels: int = image.columns
     height: int = image.rows // w.breadth
     is_inside: bool = w.left == 0 and places_inside(w, w.width - 1).size == w.places
-    # With no padding between pixels, a whole row of the window is one run.
-    pixels: int = w.width if is_inside and image.row_step == channels else 1
+    # With no padding between pixels, a whole row of the window is one run. A short one may also
+    # reach over the margins, and read whatever lies there.
+    is_run: bool = image.row_step == channels and (is_inside or w.width * channels <= 2 * LANES)
+    pixels: int = w.width if is_run else 1
     for dy in range(w.height):
         for dx in range(0, w.width, pixels):
-            inside: Span = places_inside(w, dx)
+            inside: Span = Span(0, w.places) if is_run else places_inside(w, dx)
             for y in range(band.first, band.first + band.size):
                 row: int = y * w.down + dy - w.top
-                size: int = inside.size if 0 <= row < height else 0
-                out: Floats = at(row_at(patches, y * w.places), (dy * w.width + dx) * channels)
-                start: Floats = row_at(image, row * w.breadth + dx - w.left)
-                for j in range(0, pixels * channels, LANES):
-                    for x in range(w.places if size < w.places else 0):
-                        store(out, x * patches.row_step + j, line_of(0.0))
-                    for x in range(inside.first, inside.first + size):
-                        cells: Line = load(start, x * w.across * image.row_step + j)
-                        store(out, x * patches.row_step + j, cells)
+                if 0 <= row < height:
+                    place: Floats = row_at(patches, y * w.places + inside.first)
+                    taps: Floats = at(place, (dy * w.width + dx) * channels)
+                    runs: Matrix = Matrix(taps, inside.size, pixels * channels, patches.row_step, 1)
+                    pixel: int = row * w.breadth + inside.first * w.across + dx - w.left
+                    copy_runs(runs, row_at(image, pixel), w.across * image.row_step)
+    if not is_inside or w.top > 0 or (band.first + band.size - 1) * w.down + w.height > height:
+        blank_margins(patches, w, band, height, channels)
 
 
 @kernel
