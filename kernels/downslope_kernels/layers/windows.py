@@ -1,4 +1,4 @@
-"""Convolution and pooling, one sample at a time. A sequence is an image one pixel across."""
+"""Convolution and pooling, one sample at a time."""
 
 from typing import NamedTuple
 
@@ -34,7 +34,7 @@ class Window(NamedTuple):
 
 @inline
 def window_of(program: Program, level: int, out: Matrix, image: Matrix) -> Window:
-    """A sequence is laid on its side, since the inner loops go across."""
+    """A sequence is an image one pixel across. It is laid flat, since the inner loops go across."""
     w: Window = Window(
         about(program, level, DOWN),
         about(program, level, ACROSS),
@@ -78,6 +78,12 @@ def copy_runs(target: Matrix, source: Floats, step: int) -> None:
 
 
 @inline
+def blank(cells: Floats, count: int) -> None:
+    for j in range(count):
+        cells[j] = 0.0
+
+
+@inline
 def blank_margins(patches: Matrix, w: Window, band: Span, height: int, channels: int) -> None:
     """Give zeros to the taps that lie outside the image."""
     for dx in range(w.width):
@@ -85,12 +91,11 @@ def blank_margins(patches: Matrix, w: Window, band: Span, height: int, channels:
         for y in range(band.first, band.first + band.size):
             for dy in range(w.height):
                 is_within: bool = 0 <= y * w.down + dy - w.top < height
-                skipped: int = inside.size if is_within else 0
-                for k in range(w.places - skipped):
-                    x: int = k if k < inside.first else k + skipped
-                    taps: Floats = row_at(patches, y * w.places + x)
-                    for c in range(channels):
-                        taps[(dy * w.width + dx) * channels + c] = 0.0
+                taps: Floats = at(row_at(patches, y * w.places), (dy * w.width + dx) * channels)
+                for x in range(inside.first):
+                    blank(at(taps, x * patches.row_step), channels)
+                for x in range(inside.first + (inside.size if is_within else 0), w.places):
+                    blank(at(taps, x * patches.row_step), channels)
 
 
 @inline
@@ -99,7 +104,7 @@ def cut_band(patches: Matrix, image: Matrix, w: Window, band: Span) -> None:
     height: int = image.rows // w.breadth
     is_inside: bool = w.left == 0 and places_inside(w, w.width - 1).size == w.places
     # With no padding between pixels, a whole row of the window is one run. A short one may also
-    # reach over the margins, and read whatever lies there.
+    # reach over the margins, and read whatever lies there: at worst the panel, or the next level.
     is_run: bool = image.row_step == channels and (is_inside or w.width * channels <= 2 * LANES)
     pixels: int = w.width if is_run else 1
     for dy in range(w.height):

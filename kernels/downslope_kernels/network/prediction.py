@@ -5,17 +5,7 @@ from downslope_kernels.common.matrix import Matrix, Span, share
 from downslope_kernels.common.product import PANEL_LINES
 from downslope_kernels.common.table import Table
 from downslope_kernels.common.team import NO_PART, Team, member_of, next_part
-from downslope_kernels.dialect import (
-    LANES,
-    Doubles,
-    Floats,
-    Ints,
-    at,
-    entry,
-    inline,
-    kernel,
-    prange,
-)
+from downslope_kernels.dialect import LANES, Doubles, Floats, Ints, at, entry, kernel, prange
 from downslope_kernels.network.layout import WIDTH, Block, Network, field
 from downslope_kernels.network.passes import (
     Dropout,
@@ -25,12 +15,6 @@ from downslope_kernels.network.passes import (
     take_in,
 )
 from downslope_kernels.network.sparse import Source
-
-
-@inline
-def block_in(scratch: Floats, own: Floats, capacity: int, rows: int) -> Block:
-    """A thread's scratch holds a Line for the probe, a panel and a block. Panels are not shared."""
-    return Block(at(scratch, (1 + PANEL_LINES) * LANES), capacity, 0, rows, at(own, LANES))
 
 
 @kernel
@@ -44,13 +28,15 @@ def predict_span(
     capacity: int,
     mine: Span,
 ) -> None:
+    """`scratch` holds a Line for the probe, a panel and a block."""
+    panel: Floats = at(scratch, LANES)
     probe: float = 0.0
     for first in range(mine.first, mine.first + mine.size, capacity):
         rows: int = min(capacity, mine.first + mine.size - first)
-        block: Block = block_in(scratch, scratch, capacity, rows)
+        block: Block = Block(at(panel, PANEL_LINES * LANES), capacity, 0, rows, panel)
         source: Source = Source(table, order, first)
         probe += take_in(net, block, source)
-        raw: Matrix = forward(net, block, source, Dropout(1.0, scratch, 0, 0))
+        raw: Matrix = forward(net, block, source, Dropout(1.0, panel, 0, 0))
         probe += apply_link(at(out, first * link.width), raw, link)
     scratch[0] = probe
 
@@ -99,18 +85,21 @@ def predict_together(
     order: Ints,
     link: Link,
     scratch: Floats,
-    room: int,
     capacity: int,
     board: Ints,
     rows: int,
     threads: int,
 ) -> bool:
     """`predict`, for one block of a dense network. Threads share out the units and not the rows,
-    so each reads only its own part of the weights. The board starts as zeros."""
-    block: Block = block_in(scratch, scratch, capacity, rows)
+    so each reads only its own part of the weights.
+
+    `scratch` holds a panel for each thread, and then the block. The board starts as zeros.
+    """
+    space: Floats = at(scratch, threads * PANEL_LINES * LANES)
+    block: Block = Block(space, capacity, 0, rows, scratch)
     probe: float = take_in(net, block, Source(table, order, 0))
     for thread in prange(threads):
-        own: Block = block_in(scratch, at(scratch, thread * room), capacity, rows)
+        own: Block = Block(space, capacity, 0, rows, at(scratch, thread * PANEL_LINES * LANES))
         share_layers(net, own, member_of(board, threads, thread))
     return probe + apply_link(out, forward_outputs(net, block), link) == 0.0
 

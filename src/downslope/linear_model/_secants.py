@@ -22,7 +22,8 @@ class Secants:
         self._moves, self._changes = np.zeros((2, MEMORY, self._room))  # unused rows take no memory
         self._dots = np.zeros(MEMORY)
         self._kept: deque[int] = deque(maxlen=MEMORY)  # their rows, oldest first
-        self._parts = min(MOST_PARTS, 1 << (size // PART_CELLS).bit_length() >> 1) or 1
+        # A power of two, which most numbers of threads divide.
+        self._parts = min(MOST_PARTS, 1 << (size // (2 * PART_CELLS)).bit_length())
         self._threads = min(self._parts, threads_for(CELL_COST * size))
 
     def __len__(self) -> int:

@@ -1,5 +1,6 @@
 """A network between its two scalers: the function from raw rows to raw targets."""
 
+import math
 from functools import cached_property
 from typing import Any
 
@@ -177,10 +178,11 @@ class Model:
 
     def _predict_together(self, out: Array, table: Any, picked: Array | None, link: Link) -> bool:
         threads = threads_for((len(out) + READING_ROWS) * self._row_flops)
-        scratch, board = self._take_scratch(threads), np.zeros(threads * SEAT, np.int64)
-        given = out, self.network.for_kernels, table, picked, link
-        space = scratch, self._room, self._capacity, board
         precision = self.network.shape.precision
+        further_panels = (threads - 1) * PANEL_LINES * lanes(precision)
+        scratch = self._take_scratch(1 + math.ceil(further_panels / self._room))
+        given = out, self.network.for_kernels, table, picked, link
+        space = scratch, self._capacity, np.zeros(threads * SEAT, np.int64)
         finite: bool = run(predict_together, precision, *given, *space, len(out), threads)
         self._spare_scratch.append(scratch)
         return finite
@@ -222,16 +224,16 @@ class Model:
     def _empty(self, rows: int, kind: int) -> Array:
         return empty_result(rows, self._links[kind].width)
 
-    def _take_scratch(self, threads: int = 1) -> Array:
+    def _take_scratch(self, rooms: int) -> Array:
         """Scratch is lent and returned, so that Python threads can share a model."""
         try:
             scratch = self._spare_scratch.pop()
-            if len(scratch) >= threads * self._room:
+            if len(scratch) >= rooms * self._room:
                 return scratch
         except IndexError:
             pass
         precision = self.network.shape.precision
-        return scratch_zeros(threads, self._room, lanes(precision), precision)
+        return scratch_zeros(rooms, self._room, lanes(precision), precision)
 
     def _overflow(self) -> str:
         return (
