@@ -22,7 +22,7 @@ HEADER = "header"
 # NumPy compiles each of these as Python, which would be a third of a small model's load.
 NPY_HEADER = re.compile(
     rb"\x93NUMPY\x01\x00..\{'descr': (?P<dtype>.{1,9999}?), "
-    rb"'fortran_order': (?P<by_column>True|False), 'shape': \((?P<shape>[\d, ]*)\), \} *\n",
+    rb"'fortran_order': (?P<by_column>True|False), 'shape': \((?P<shape>[\d, ]{0,999})\), \} *\n",
     re.DOTALL,
 )
 
