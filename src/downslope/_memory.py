@@ -24,6 +24,11 @@ def round_up(count: int, grain: int) -> int:
     return -(-count // grain) * grain
 
 
+def power_of_two_within(count: int) -> int:
+    """The largest, and at least 1. So many parts divide evenly among most numbers of threads."""
+    return 1 << (max(count, 1).bit_length() - 1)
+
+
 def skewed(count: int, precision: str) -> int:
     """A stride of whole Lines. At a power of two, all rows would fight over a few cache sets."""
     lines = -(-count // lanes(precision))

@@ -9,7 +9,7 @@ from downslope._data.scaling import Scaler
 from downslope._descent.learner import Learner
 from downslope._descent.pacing import pacer_for
 from downslope._descent.plan import Progress
-from downslope._memory import Array, aligned_zeros
+from downslope._memory import Array, aligned_zeros, power_of_two_within
 from downslope._objective import Objective
 from downslope.deep._prediction import raw_predictions
 from downslope.deep._samples import RunSample
@@ -29,7 +29,7 @@ SHARD_FLOPS = 1000  # for each parameter, so that clearing and adding a shard's 
 def shards_for(batch: int, flops: float, parameters: int) -> int:
     """A power of two. Two are nearly always worth having."""
     worthwhile = min(batch // FEW_SAMPLES, int(3 * batch * flops / (SHARD_FLOPS * parameters)))
-    return min(1 << max(worthwhile, 2).bit_length() - 1, MOST_SHARDS, batch)
+    return min(power_of_two_within(max(worthwhile, 2)), MOST_SHARDS, batch)
 
 
 class StackTrainer(Learner):

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from downslope._memory import Array, round_up
+from downslope._memory import Array, power_of_two_within, round_up
 from downslope.linear_model._forward import LINE
 from downslope_kernels.backend import run, threads_for
 from downslope_kernels.linear.secants import Loop, apply_secants
@@ -22,8 +22,7 @@ class Secants:
         self._moves, self._changes = np.zeros((2, MEMORY, self._room))  # unused rows take no memory
         self._dots = np.zeros(MEMORY)
         self._kept: deque[int] = deque(maxlen=MEMORY)  # their rows, oldest first
-        # A power of two, which most numbers of threads divide.
-        self._parts = min(MOST_PARTS, 1 << (size // (2 * PART_CELLS)).bit_length())
+        self._parts = min(MOST_PARTS, power_of_two_within(size // PART_CELLS))
         self._threads = min(self._parts, threads_for(CELL_COST * size))
 
     def __len__(self) -> int:

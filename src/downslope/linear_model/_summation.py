@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from downslope._memory import Array, aligned_zeros
+from downslope._memory import Array, aligned_zeros, power_of_two_within
 from downslope.linear_model._forward import CALL_COST, PAGE
 from downslope_kernels.backend import run, threads_for
 from downslope_kernels.linear.gram import BAND
@@ -21,7 +21,7 @@ class Summation:
         repaid = int(size * cost / max(SLAB_COST, SUM_COST * room))
         if size * cost >= 2 * max(SLAB_COST, SECOND_SUM_COST * room):
             repaid = max(2, repaid)
-        number = min(MOST_SLABS, 1 << repaid.bit_length() >> 1) or 1
+        number = min(MOST_SLABS, power_of_two_within(repaid))
         self.threads = threads_for(size * cost) if number > 1 or room > BAND**2 else 1
         room += PAGE * (number > 1)
         self.slabs = aligned_zeros(number * room, "float64").reshape(number, room)

@@ -14,6 +14,7 @@ from downslope._memory import (
     Array,
     aligned_zeros,
     lanes,
+    power_of_two_within,
     require_memory,
     round_up,
     scratch_zeros,
@@ -63,7 +64,7 @@ def shards_for(shape: Shape, batch: int) -> int:
         return 2 if batch >= SHARDED_BATCH else 1
     if batch < SHARDED_BATCH:
         return 2 if batch >= LEAST_SHARDED_BATCH and batch * shape.size >= SHARDED_TERMS else 1
-    return min(MOST_SHARDS, max(2, 1 << (batch // SHARD_ROWS).bit_length() >> 1))
+    return min(MOST_SHARDS, max(2, power_of_two_within(batch // SHARD_ROWS)))
 
 
 class Passes:
