@@ -7,6 +7,7 @@ from scipy import sparse
 
 import downslope
 from downslope import RandomForestClassifier, SGDClassifier, SGDRegressor
+from downslope.linear_model._resting import Resting
 
 pytestmark = pytest.mark.usefixtures("backend")
 
@@ -66,3 +67,60 @@ def test_validation_sees_whole_rows(is_given):
 def test_a_warm_start_keeps_its_place():
     model = downslope.LogisticRegression(warm_start=True).fit(spread(X), y)
     assert model.fit(spread(X), y).n_iter_ == 1
+
+
+def words(rows, seed, columns=20_003):
+    """Each row draws a few words, most of them rare. An odd width leaves a short last Line."""
+    draw = np.random.default_rng(seed)
+    drawn = columns - (columns ** draw.random((rows, 8))).astype(int)
+    table = np.zeros((rows, columns))
+    table[np.arange(rows)[:, None], drawn] = draw.uniform(1, 2, drawn.shape)
+    return table, table @ np.random.default_rng(0).normal(size=columns)
+
+
+@pytest.mark.parametrize("batch_size", [10, "full"])
+@pytest.mark.parametrize("penalty", ["l1", "l2"])
+def test_the_penalty_alone_moves_the_words_that_an_instalment_lacks(penalty, batch_size):
+    steps = {"learning_rate": "constant", "eta0": 0.02, "batch_size": 10}
+    model = SGDClassifier(penalty=penalty, alpha=0.003, standardize=False, random_state=0, **steps)
+    (first, scores), (second, later) = words(300, 1), words(40, 2)
+    model.partial_fit(sparse.csr_array(first), np.digitize(scores, [-1, 1]), [0, 1, 2])
+    is_lacking = (second == 0).all(0) & (np.count_nonzero(first, 0) <= 2)
+    expected, model.batch_size = model.coef_[:, is_lacking], batch_size
+    model.partial_fit(sparse.csr_array(second), np.digitize(later, [-1, 1]))
+    for _ in range(4 if batch_size == 10 else 1):
+        pull = expected * 0.02 * 0.003 if penalty == "l2" else expected.clip(-6e-5, 6e-5)
+        expected = expected - pull
+    assert np.count_nonzero(expected) > 100
+    assert_allclose(model.coef_[:, is_lacking], expected, 1e-12, 1e-18)
+
+
+@pytest.mark.parametrize("penalty", ["l1", "l2"])
+@pytest.mark.parametrize("rows", [1, 100])
+def test_a_stream_with_resting_words_follows_one_that_trains_them_all(rows, penalty, monkeypatch):
+    def stream():
+        model = SGDRegressor(penalty=penalty, random_state=0)
+        for table, scores in [words(300, 0), *(words(rows, seed) for seed in range(1, 12))]:
+            model.partial_fit(sparse.csr_array(table), 1000 * scores)
+        return model
+
+    resting = stream()
+    monkeypatch.setattr(Resting, "common", lambda self: self._columns.spreads > 0)
+    whole = stream()
+    assert np.linalg.norm(resting.coef_ - whole.coef_) < 0.05 * np.linalg.norm(whole.coef_)
+
+
+@pytest.mark.parametrize("unit", [1e-170, 1.0, 1e170])
+def test_resting_words_keep_true_moments(unit, tmp_path):
+    model, parts = SGDRegressor(penalty=None, random_state=0), [words(150, s) for s in range(4)]
+    for table, scores in parts:
+        model.partial_fit(sparse.csr_array(table * unit), scores)
+    downslope.save(model, tmp_path / "model.npz")
+    moments, whole = (
+        downslope.load(tmp_path / "model.npz")._moments[0],
+        np.vstack([table for table, _ in parts]),
+    )
+    assert_allclose(
+        [moments.mean / unit, moments.spread / unit], [whole.mean(0), whole.std(0)], 1e-9, 1e-14
+    )
+    assert_array_equal(model.coef_ != 0, whole.any(0))

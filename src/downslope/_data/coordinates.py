@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from downslope._data.scaling import Moments, Scaler
+from downslope._data.scaling import Moments, Scaler, hypot
 from downslope._memory import Array
 
 
@@ -16,7 +16,7 @@ def scaler_for(moments: Moments, intercept: bool, l2: float = 0.0) -> Scaler:
     """Scales each column's variance plus `l2` to 1. Without an intercept, nothing is centred."""
     centre = moments.mean if intercept else np.zeros(len(moments.mean))
     spread = moments.spread if intercept else moments.spread_about(0.0)
-    scale = np.where(spread > 1e-300, np.hypot(spread, math.sqrt(l2)), np.inf)
+    scale = np.where(spread > 1e-300, hypot(spread, math.sqrt(l2)), np.inf)
     return Scaler(np.array([centre, 1.0 / scale]))
 
 

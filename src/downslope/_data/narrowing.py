@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 
 from downslope._data.rows import CHUNK_CELLS, Rows
 from downslope._data.sample import Sample
@@ -41,7 +42,10 @@ class Narrowing:
     def sample(self, sample: Sample) -> Sample:
         if self.kept is None:
             return sample
-        return replace(sample, rows=Rows(sample.rows.data[:, self.kept]).plain())
+        table = sample.rows.data
+        narrowed = _renumbered(table, self.kept) if sample.rows.is_sparse else None
+        rows = Rows(table[:, self.kept] if narrowed is None else narrowed)
+        return replace(sample, rows=rows.plain())
 
     def samples(self, training: Sample, validation: Sample | None) -> tuple[Sample, Sample | None]:
         """If they share their rows, they go on doing so."""
@@ -52,14 +56,15 @@ class Narrowing:
 
     def narrow(self, values: Array) -> Array:
         """Along the last axis."""
-        return values if self.kept is None else values[..., self.kept]
+        return values if self.kept is None else values.take(self.kept, -1)
 
-    def widen(self, values: Array) -> Array:
-        """Along the last axis, with zeros."""
+    def widen(self, values: Array, wide: Array | None = None) -> Array:
+        """Along the last axis, into `wide` or else among zeros."""
         if self.kept is None:
             return values
-        require_memory(values.nbytes / len(self.kept) * self.columns, "This model")
-        wide = np.zeros((*values.shape[:-1], self.columns))
+        if wide is None:
+            require_memory(values.nbytes / len(self.kept) * self.columns, "This model")
+            wide = np.zeros((*values.shape[:-1], self.columns))
         wide[..., self.kept] = values
         return wide
 
@@ -68,12 +73,22 @@ class Narrowing:
         return columns if self.kept is None else self.kept[columns].astype(columns.dtype)
 
 
+def _renumbered(table: Any, kept: Array) -> Any:
+    """The same sparse cells, uncopied, or None if some lie in columns that are not kept."""
+    places = np.zeros(table.shape[1], np.int32)  # from 1
+    places[kept] = np.arange(1, len(kept) + 1, dtype=np.int32)
+    if not (indices := places.take(table.indices)).all():
+        return None
+    indices -= 1
+    return sparse.csr_array((table.data, indices, table.indptr), (table.shape[0], len(kept)))
+
+
 def _used_in_runs(table: Any) -> Iterator[Array]:
     """Picks the columns of the cells that are not zero. The first run is often enough."""
     if isinstance(table, np.ndarray):
         step = CHUNK_CELLS // table.shape[1] + 1
         for first in range(0, len(table), step):
-            is_filled = table[first : first + step] != 0
+            is_filled = table[first : first + step] != table.dtype.type(0)
             yield is_filled.any(0) if len(is_filled) > 1 else is_filled[0]
         return
     for first in range(0, table.nnz, CHUNK_CELLS):

@@ -29,6 +29,7 @@ RECENT, SUFFICIENT = 10, 1e-4  # a spectral step must beat the worst of this man
 
 class LinearLearner(Learner):
     bend: float | None = None  # of the loss, if the step is ours to guard
+    travelled = 0.0  # the sum of the scheduled rates in the last epoch
 
     def __init__(
         self,
@@ -115,6 +116,7 @@ class FullBatch(LinearLearner):
     def _move(self, schedule: Schedule, progress: Progress) -> float:
         rate, (loss, gradient) = rate_at(schedule, progress.steps), self._slopes(self.theta)
         self.theta[:] = shrunk(self.theta - rate * gradient, rate * self.penalty.l1)
+        self.travelled = rate
         return loss
 
 
@@ -226,6 +228,7 @@ class Stochastic(LinearLearner):
 
         self._pacer.run(call, -(-self.size // plan.chunk))
         self.theta[:] = self._thetas(states, plan)
+        self.travelled = float(states[0, descent.TRAVELLED])
         if points is not None:  # the end of the epoch is recorded anyway
             self.path.append(
                 self._thetas(points[: (self.steps_per_epoch - 1) // self._every], plan)

@@ -2,6 +2,7 @@
 
 import copy
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
@@ -16,7 +17,7 @@ from downslope._base import (
     fitting,
 )
 from downslope._data.coordinates import scaler_for
-from downslope._data.narrowing import Narrowing
+from downslope._data.narrowing import WIDE, Narrowing
 from downslope._data.sample import Sample
 from downslope._data.scaling import Moments, Scaler
 from downslope._descent.estimator import DescentEstimator
@@ -33,8 +34,10 @@ from downslope.linear_model._dual import Dual, suits_dual
 from downslope.linear_model._finish import finish
 from downslope.linear_model._learners import FullBatch, LinearLearner, Spectral, Stochastic
 from downslope.linear_model._penalty import L1_SHARES, Penalty
+from downslope.linear_model._resting import Resting
 from downslope.linear_model._step import BATCH, automatic_rate, bend_of
 from downslope_kernels.common import losses
+from downslope_kernels.linear.resting import Wear
 
 # The recipe behind "auto". docs/linear.md gives the reasons.
 VISITS, FEWEST_EPOCHS, MOST_EPOCHS = 800_000, 3, 300
@@ -101,9 +104,7 @@ class SGD(LinearModel, DescentEstimator):
     ) -> Self:
         progress = self._resume(fresh, partial)
         sample, start = sample.plain(), self._start(sample.rows.columns, fresh, inits)
-        known = [] if start is None else [start[0]]
-        known += [] if fresh else [self._moments[0].mean, self._moments[0].spread]
-        narrowing = Narrowing.of(sample.rows, *known)
+        narrowing, resting = self._columns_to_train(sample, start, fresh, partial)
         whole = self._hold_out(sample, given, progress.seed, False)
         training, validation = narrowing.samples(*whole)
         moments = replace(sample, rows=training.rows).input_moments()
@@ -116,10 +117,9 @@ class SGD(LinearModel, DescentEstimator):
             numbers = plan.epochs * learner.steps_per_epoch * len(learner.theta)
             numbers *= narrowing.columns + 1
             learner.keep_path(-(-numbers // PATH_NUMBERS))
-        self._live = learner, narrowing
+        self._live = learner, narrowing, resting
         watch = (self._descend_and_finish if finishes else descend)(learner, plan, progress)
-        del self._live
-        self._keep(learner, narrowing)
+        self._keep(*self.__dict__.pop("_live"))
         earlier = self.__dict__.pop("path_", None)
         if self.keep_path:
             path = self._raw_path(learner, narrowing)
@@ -127,16 +127,28 @@ class SGD(LinearModel, DescentEstimator):
         self._record(watch)
         return self
 
+    def _columns_to_train(
+        self, sample: Sample, start: tuple[Array, Array] | None, fresh: bool, partial: bool
+    ) -> tuple[Narrowing, Resting | None]:
+        """Of the others, any that has ever held a number rests."""
+        known = [] if start is None else [start[0]]
+        if fresh:
+            return Narrowing.of(sample.rows, *known), None
+        seen = self._moments[0]
+        if not partial or self.keep_path or sample.rows.columns < WIDE:
+            return Narrowing.of(sample.rows, *known, seen.mean, seen.spread), None
+        resting = Resting(seen, known[0])
+        narrowing = Narrowing.of(sample.rows, resting.common())
+        return narrowing, None if narrowing.kept is None else resting
+
     def _learn_narrowly(
         self, moments: tuple[Moments, Moments | None], narrowing: Narrowing, fresh: bool
     ) -> Moments:
-        """Take in the kept columns' moments, and give theirs over all the rows seen so far."""
+        """Give the kept columns' moments over all the rows so far. `_keep` widens them again."""
         if not fresh:
             self._moments = self._moments[0].mapped(narrowing.narrow), self._moments[1]
         self._learn_moments(moments, fresh)
-        columns, targets = self._moments
-        self._moments = columns.mapped(narrowing.widen), targets
-        return columns
+        return self._moments[0]
 
     def _asks_for_optimum(self, rows: int, validation: Sample | None) -> bool:
         """A fit does so if it sets no step, and no earlier end of its own."""
@@ -165,9 +177,7 @@ class SGD(LinearModel, DescentEstimator):
     ) -> LinearLearner:
         objective, columns = self._objective(), sample.rows.columns
         require_memory(8 * COPIES * len(objective.loss.outputs) * columns, "This model")
-        stretch = 1.0 if objective.scaler is None else 1.0 / float(objective.scaler.factor[0])
-        l1, l2 = (strength * stretch / objective.unit for strength in self._strengths(objective))
-        l2 *= stretch
+        l1, l2 = self._scaled_strengths(objective)
         if self.standardize:
             scaler = scaler_for(seen, self.fit_intercept, l2)
         else:
@@ -196,8 +206,14 @@ class SGD(LinearModel, DescentEstimator):
         l1, l2 = share * alpha, (1 - share) * alpha
         if self.alpha != "auto" or objective.scaler is None:
             return l1, l2
-        spread = 1.0 / float(objective.scaler.factor[0])
+        spread = _target_scale(objective)
         return (l1, l2 / spread) if objective.loss.kind == losses.ABSOLUTE else (l1 * spread, l2)
+
+    def _scaled_strengths(self, objective: Objective) -> tuple[float, float]:
+        """The same for scaled targets."""
+        stretch = _target_scale(objective)
+        l1, l2 = (strength * stretch / objective.unit for strength in self._strengths(objective))
+        return l1, l2 * stretch
 
     def _is_automatic(self) -> bool:
         return self.eta0 == "auto" and self.learning_rate in ("auto", "optimal")
@@ -257,9 +273,18 @@ class SGD(LinearModel, DescentEstimator):
         )
         return replace(plan, power=float(power), delay=delay)
 
-    def _keep(self, learner: LinearLearner, narrowing: Narrowing) -> None:
+    def _keep(self, learner: LinearLearner, narrowing: Narrowing, resting: Resting | None) -> None:
         coefs, self.intercept_ = _in_raw_units(learner, learner.theta)
-        coefs = narrowing.widen(coefs)
+        seen, targets = self._moments
+        others: Sequence[Array | None] = [None] * 3
+        if resting is not None:
+            (l1, l2), steps = self._scaled_strengths(learner.objective), learner.steps_per_epoch
+            l1 *= _target_scale(learner.objective)
+            earlier, rate = resting.weight / seen.weight, learner.travelled / steps
+            others = resting.after(Wear(earlier, rate, steps, l1, l2, int(self.standardize)))
+        kept = seen.mean, seen.spread, coefs
+        mean, spread, coefs = map(narrowing.widen, kept, others, strict=True)
+        self._moments = Moments(seen.weight, mean, spread), targets
         self.coef_ = coefs if learner.objective.scaler is None else coefs[0]
 
     def _raw_path(self, learner: LinearLearner, narrowing: Narrowing) -> Array:
@@ -316,6 +341,10 @@ class SGD(LinearModel, DescentEstimator):
 
 def _usual_epochs(rows: int) -> int:
     return min(MOST_EPOCHS, max(FEWEST_EPOCHS, -(-VISITS // rows)))
+
+
+def _target_scale(objective: Objective) -> float:
+    return 1.0 if objective.scaler is None else 1.0 / float(objective.scaler.factor[0])
 
 
 def _scaled(start: tuple[Array, Array] | None, design: Design, objective: Objective) -> Array:

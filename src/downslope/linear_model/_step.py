@@ -6,13 +6,13 @@ import math
 import numpy as np
 
 from downslope._data.scaling import Moments
-from downslope._memory import Array
+from downslope._memory import Array, power_of_two_within
 from downslope._objective import Objective
 from downslope.linear_model._design import SILENCED, Design
 from downslope_kernels.common import losses
 
 BATCH = 32
-ROWS, ROUNDS = 1024, 6  # of the power method
+ROWS, ROUNDS, SETTLED = 1024, 6, 0.03  # of the power method
 # The log loss bends by 1/4 at most, and far less once it fits. Its slope is bounded, so a step that
 # is too bold at first does no lasting harm.
 LOG_LOSS_BEND = 0.1
@@ -30,16 +30,18 @@ def automatic_rate(design: Design, moments: Moments, bend: float, l2: float, bat
     squares = np.square(moments.spread_about(scaler.centre) * scaler.factor)
     row_square = float(squares.sum() + design.factors[-1])
     flat = Design(design.sample, scaler, bool(design.factors[-1]), SILENCED)
-    direction, steepest = _first_direction(len(design.factors)), 1.0
+    size, noise = len(design.factors), row_square / batch if batch < design.size else 0.0
+    direction, steepest = _draws(2 * power_of_two_within(size))[:, :size], math.sqrt(size)
     slopes = flat.slopes(Objective.for_labels(losses.SQUARED, 1).loss, part)
-    for _ in range(ROUNDS):
-        direction = slopes(direction / (steepest or 1.0))[1]
+    for done in range(ROUNDS):
+        direction, last = slopes(direction / (steepest or 1.0))[1], steepest
         steepest = math.sqrt(np.square(direction).sum())
-    noise = row_square / batch if batch < design.size else 0.0
-    curvature = max(steepest, row_square / len(design.factors)) + noise
+        if done >= 2 and steepest - last < SETTLED * (last + noise):
+            break
+    curvature = max(steepest, row_square / size) + noise
     return 1.0 / (bend * curvature + l2 or 1.0)
 
 
 @functools.lru_cache(maxsize=4)
-def _first_direction(size: int) -> Array:
-    return np.random.default_rng(0).normal(0.0, size**-0.5, (1, size))
+def _draws(size: int) -> Array:
+    return np.random.default_rng(0).standard_normal((1, size))
