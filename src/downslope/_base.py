@@ -64,6 +64,12 @@ class Estimator(BaseEstimator):
     _parameter_constraints: ClassVar[dict[str, Any]]
     _last_valid: ClassVar[dict[type, list[tuple[type, Any]]]] = {}
 
+    @classmethod
+    @functools.cache
+    def _get_param_names(cls) -> list[str]:
+        """scikit-learn would read the signature again for each `clone` and `save`."""
+        return list(super()._get_param_names())
+
     def _check_parameters(self) -> None:
         """scikit-learn's check takes longer than a small fit, so a repeat of it is skipped."""
         values = [getattr(self, name) for name in self._parameter_constraints]

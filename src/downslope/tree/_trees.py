@@ -10,8 +10,16 @@ import numpy as np
 from downslope._fields import Fields
 from downslope._memory import Array
 from downslope.tree._walker import Walker
-from downslope_kernels.tree import nodes
+from downslope_kernels.backend import run
+from downslope_kernels.tree import nodes, soundness
 from downslope_kernels.tree.levels import MOST_CODES
+from downslope_kernels.tree.soundness import Claims, find_flaw
+
+FLAWS = {
+    soundness.NOT_TREES: "trees.children do not form trees",
+    soundness.NO_SUCH_COLUMN: "trees.columns names a column that is not there",
+    soundness.UNSUITED: "trees.thresholds, missing_left or levels do not suit their nodes",
+}
 
 
 @dataclass(frozen=True)
@@ -132,23 +140,12 @@ class Trees:
         return trees
 
     def _check(self, categorical: Array) -> None:
-        """Kernels follow children and read columns unchecked."""
-        is_split, roots = self.children != 0, self.roots[:-1].repeat(self.sizes)
-        splits, lefts = np.flatnonzero(is_split), (self.children + roots)[is_split]
-        inside = (splits < lefts) & (lefts + 1 < (roots + self.sizes.repeat(self.sizes))[is_split])
-        reached = np.concatenate([self.roots[:-1], lefts, lefts + 1])
-        if not (inside.all() and (np.bincount(reached, minlength=len(roots)) == 1).all()):
-            raise ValueError("trees.children do not form trees")
-        if not 0 <= self.columns.min() <= self.columns.max() < len(categorical):
-            raise ValueError("trees.columns names a column that is not there")
-        by_level = is_split & categorical[self.columns]
-        if not (
-            (self.thresholds > -np.inf).all()
-            and (self.thresholds[by_level | ~is_split] == np.inf).all()
-            and self.missing_left[~is_split].all()
-            and not self.levels[~by_level].any()
-        ):
-            raise ValueError("trees.thresholds, missing_left or levels do not suit their nodes")
+        flags, words = self.missing_left.view(np.uint8), self.levels.shape[1]
+        splits = self.children, self.columns, self.thresholds, flags, self.levels, words
+        claims, reached = Claims(self.roots, len(self), *splits), np.zeros_like(flags)
+        kinds = categorical.view(np.uint8)
+        if flaw := run(find_flaw, "float64", reached, claims, kinds, len(kinds), 1):
+            raise ValueError(FLAWS[flaw])
 
     def pruned(self, price: float) -> Self:
         """A lone tree, less the branches that gain no more than `price` for each leaf they add."""
