@@ -1,4 +1,4 @@
-"""Predictions, and the loss with its gradient, a cache-sized block of rows at a time.
+"""The ways forward and back through a linear model, a cache-sized block of rows at a time.
 
 One output is bound by memory, and is read row by row. Several go through the matrix product.
 """
@@ -6,9 +6,8 @@ One output is bound by memory, and is read row by row. Several go through the ma
 from typing import NamedTuple
 
 from downslope_kernels.common.activations import IDENTITY
-from downslope_kernels.common.examples import Examples, gather_targets, row_number
+from downslope_kernels.common.examples import row_number
 from downslope_kernels.common.links import Link, apply_link
-from downslope_kernels.common.losses import Loss, apply_loss
 from downslope_kernels.common.matrix import Matrix, Span, flip, padded, row_at, share, transposed
 from downslope_kernels.common.product import ACCUMULATE, BIAS, PANEL_LINES, multiply, simply
 from downslope_kernels.common.table import Table, cell_at, gather
@@ -30,7 +29,6 @@ from downslope_kernels.dialect import (
     store,
 )
 from downslope_kernels.linear.rows import add_row, bytes_ahead, row_dot, short_dot
-from downslope_kernels.linear.slabs import Slabs, rows_in
 
 
 class Linear(NamedTuple):
@@ -185,47 +183,3 @@ def predict_linear(
     for part in range(threads):
         probe += scratch.numbers[part * scratch.room]
     return probe == 0.0
-
-
-@kernel
-def add_slab(
-    sums: Doubles,
-    model: Linear,
-    table: Table,
-    examples: Examples,
-    loss: Loss,
-    scratch: Scratch,
-    slab: Span,
-) -> None:
-    coefs: Doubles = at(sums, scratch.capacity)
-    width: int = padded(model.outputs) if model.outputs > 1 else 1
-    gradient: Linear = Linear(coefs, at(coefs, table.columns * width), model.outputs, 0)
-    end: int = slab.first + slab.size
-    for first in range(slab.first, end, scratch.capacity):
-        run: Run = run_at(scratch, model.outputs, table.columns, examples.order, first, end)
-        targets: Matrix = Matrix(run.targets, examples.width, run.raw.columns, scratch.capacity, 1)
-        weights: Doubles = row_at(targets, targets.rows)
-        gather_targets(targets, weights, examples, first)
-        linear_forward(run, model, table)
-        apply_loss(sums, run.raw, targets, weights, 1.0, loss)
-        linear_backward(run, gradient, table)
-
-
-@entry
-def add_loss_and_gradient(
-    sums: Doubles,
-    model: Linear,
-    table: Table,
-    examples: Examples,
-    loss: Loss,
-    scratch: Scratch,
-    slabs: Slabs,
-    threads: int,
-) -> None:
-    """Each slab's sums hold a block's worth of losses, then the coefs', then the intercepts'."""
-    for thread in prange(threads):
-        mine: Span = share(slabs.number, 1, thread, threads)
-        for slab in range(mine.first, mine.first + mine.size):
-            out: Doubles = at(sums, slab * slabs.room)
-            own: Scratch = scratch_of(scratch, thread)
-            add_slab(out, model, table, examples, loss, own, rows_in(slabs, slab))

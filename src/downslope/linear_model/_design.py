@@ -22,7 +22,6 @@ from downslope.linear_model._forward import (
     room_for,
     row_cost,
     scratch_for,
-    theta_in,
     unscaled,
 )
 from downslope.linear_model._summation import Summation
@@ -33,8 +32,9 @@ from downslope_kernels.common.losses import GAIN, HINGE, LOGISTIC, SOFTMAX, THRE
 from downslope_kernels.common.product import PANEL_LINES
 from downslope_kernels.linear.gram import BAND, Terms, add_gram
 from downslope_kernels.linear.hefts import add_hefts
-from downslope_kernels.linear.passes import Scratch, add_loss_and_gradient
+from downslope_kernels.linear.passes import Scratch
 from downslope_kernels.linear.residuals import add_exact_gradient
+from downslope_kernels.linear.slopes import Frame, lay_out_theta, loss_and_gradient
 
 GRAM_ROWS = 128
 SILENCED = Scaler(np.zeros((2, 1)))  # with no target, the squared loss's gradient is Gram @ theta
@@ -60,12 +60,8 @@ class Design(Coordinates):
             self.rows, self.implicit = _centre_far_columns(self.rows, scaler)
         else:
             self.scaling = np.array([scaler.centre, self.scaling[1]])
-
-    def _write(self, both: Array, theta: Array) -> None:
-        """The coefs and intercepts that act on the rows as the kernels read them."""
-        np.multiply(theta, self.factors, out=both)
-        if self.implicit is not None:
-            both[:, -1] -= np.einsum("ij,j", both[:, :-1], self.implicit)
+        undone = None if self.implicit is None else np.append(self.implicit, 0.0)
+        self._frame = Frame(self.factors, undone, self.columns)
 
     def examples(self, picked: Array | None = None) -> Examples:
         picked = self.sample.picked if picked is None else picked
@@ -84,8 +80,8 @@ class Design(Coordinates):
 
     def predict(self, theta: Array, part: Sample, kind: int = links.RAW) -> Array:
         out = empty_result(part.size, links.result_width(kind, len(theta)))
-        model, both = blank_model(len(theta), self.columns)
-        self._write(both, theta)
+        model = blank_model(len(theta), self.columns)[0]
+        run(lay_out_theta, "float64", model, np.ascontiguousarray(theta), self._frame, 1)
         forward_into(out, model, self.rows, self.scaling, part.picked, kind)
         return out
 
@@ -134,18 +130,14 @@ class Design(Coordinates):
         """From theta to the mean loss and its gradient, over all the rows or a `part` of them."""
         part, shape = part or self.sample, (len(loss.outputs), self.columns)
         tally, cost = block_rows(self.rows, shape[0]), row_cost(self.rows, shape[0])
-        sums = Summation(add_loss_and_gradient, tally + room_for(*shape), part.size, cost)
-        losses, gradient = sums.slabs[0, :tally], theta_in(sums.slabs[0, tally:], *shape)
-        (model, both), scratch = blank_model(*shape), scratch_for(self.rows, shape[0], sums.threads)
-        fixed = model, self.rows.table(self.scaling), self.examples(part.picked), loss, scratch
-        weight, factors = part.weight, self.factors / part.weight
+        sums = Summation(loss_and_gradient, tally + room_for(*shape), part.size, cost)
+        model, scratch = blank_model(*shape)[0], scratch_for(self.rows, shape[0], sums.threads)
+        rows = self.rows.table(self.scaling), self.examples(part.picked)
+        fixed = self._frame, float(part.weight), model, *rows, loss, scratch
 
         def at(theta: Array) -> tuple[float, Array]:
-            self._write(both, theta)
-            sums.total(*fixed)
-            if self.implicit is not None:
-                gradient[:, :-1] -= gradient[:, -1:] * self.implicit
-            return sum(losses.tolist()) / weight, np.multiply(gradient, factors, order="C")
+            gradient = np.empty(theta.shape)
+            return sums.run(gradient, np.ascontiguousarray(theta), *fixed), gradient
 
         return at
 

@@ -15,9 +15,9 @@ SECOND_SUM_COST = 500  # a second slab may halve the time, and so is worth more
 
 
 class Summation:
-    """`size` rows, each of this `cost`, into `room` sums. It may be run again and again."""
+    """`size` rows, each of this `cost`, into `room` sums, which start as zeros."""
 
-    def __init__(self, entry: Callable[..., None], room: int, size: int, cost: float) -> None:
+    def __init__(self, entry: Callable[..., Any], room: int, size: int, cost: float) -> None:
         repaid = int(size * cost / max(SLAB_COST, SUM_COST * room))
         if size * cost >= 2 * max(SLAB_COST, SECOND_SUM_COST * room):
             repaid = max(2, repaid)
@@ -27,14 +27,13 @@ class Summation:
         self.slabs = aligned_zeros(number * room, "float64").reshape(number, room)
         step = max(number * FEWEST_ROWS, int(CALL_COST / cost))
         self._calls = [Slabs(number, room, i, min(i + step, size)) for i in range(0, size, step)]
-        self._entry, self._is_used = entry, False
+        self._entry = entry
 
-    def run(self, *arguments: Any) -> None:
-        if self._is_used:
-            self.slabs.fill(0.0)
-        self._is_used = True
+    def run(self, *arguments: Any) -> Any:
+        """Gives what the last call does."""
         for slabs in self._calls:
-            run(self._entry, "float64", self.slabs, *arguments, slabs, self.threads)
+            result = run(self._entry, "float64", self.slabs, *arguments, slabs, self.threads)
+        return result
 
     def total(self, *arguments: Any) -> Array:
         """Run, and add up the slabs in the first one."""
