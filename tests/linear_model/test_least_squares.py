@@ -139,17 +139,34 @@ def test_many_rows_of_one_hot_columns_get_the_shortest_coefficients():
     assert_allclose(model.coef_, by_svd(X, y)[0], atol=1e-6)
 
 
-def test_counts_of_words_need_few_iterations():
+def test_counts_of_words_need_few_iterations(monkeypatch):
+    monkeypatch.setattr("downslope.linear_model._by_rows.MOST_ROWS", 0)
     rng, X = np.random.default_rng(0), np.zeros((300, 6000))
     np.add.at(X, (np.arange(300)[:, None], (6000 ** rng.random((300, 400))).astype(int)), 1)
     y, centred = rng.normal(size=300), X - X.mean(0)
     model = Ridge().fit(sparse.csr_array(X), y)
     best = centred.T @ np.linalg.solve(centred @ centred.T + np.eye(300), y - y.mean())
     assert_allclose(model.coef_, best, atol=1e-10)
-    assert model.n_iter_ < 400
+    assert 1 < model.n_iter_ < 400
 
 
 def test_sparse_columns_in_many_units_need_few_iterations():
     rng = np.random.default_rng(0)
     X = sparse.random_array((12_000, 6000), density=0.001, rng=rng) * np.exp(rng.normal(0, 2, 6000))
     assert Ridge(1e-3).fit(X, rng.normal(size=12_000)).n_iter_ < 250
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("kind", ["words", "rare words", "common words", "offset"])
+def test_wide_sparse_rows_that_converge_slowly_are_solved_outright(kind, intercept):
+    rng = np.random.default_rng(0)
+    shares = {"rare words": 0.02, "common words": 0.5}.get(kind, 3 / np.arange(1, 401))
+    X = (rng.random((200, 400)) < shares) * rng.exponential(size=(200, 400))
+    X *= np.exp(rng.normal(size=(200, 1)))
+    X[:, 7] += 30 * (kind == "offset")
+    y, weights = rng.normal(size=(200, 2)), rng.integers(0, 9, 200)
+    model = Ridge(0.1, fit_intercept=intercept).fit(sparse.csr_array(X), y, weights)
+    coefs, intercepts = by_svd(X, y, 0.1, weights, intercept)
+    assert model.stop_reason_ == "solved"
+    assert_allclose(model.coef_, coefs, atol=1e-9)
+    assert_allclose(model.intercept_, intercepts, atol=1e-8)

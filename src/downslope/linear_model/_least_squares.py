@@ -1,20 +1,20 @@
-"""Chooses how to solve a least-squares problem, and holds the ways for those too wide to factor."""
+"""Chooses how to solve a least-squares problem, and iterates on those too wide to factor."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg.lapack import dpocon, dpotrf, dpotrs
 
 from downslope._data.coordinates import scaler_for
-from downslope._data.rows import CHUNK_CELLS, Rows
 from downslope._data.sample import Sample
 from downslope._data.scaling import Scaler
 from downslope._descent.watch import MAX_ITER, SMALL_GRADIENT, SOLVED
 from downslope._memory import Array
 from downslope._objective import Objective
-from downslope.linear_model._design import SILENCED, Design, design_of
+from downslope.linear_model._by_rows import cost_by_rows, solve_by_rows
+from downslope.linear_model._curvature import PYTHON_COST
+from downslope.linear_model._design import SILENCED, design_of
+from downslope.linear_model._forward import row_cost
 from downslope.linear_model._newton import minimise
 from downslope.linear_model._normal_equations import solve_directly
 from downslope.linear_model._penalty import Penalty
@@ -25,8 +25,8 @@ FEW_COLUMNS, MANY_COLUMNS = 200, 5000
 SPARSE_BALANCE = 1000  # a factorisation's cubed columns for each stored cell that iterations read
 RAW_TOL = 1e-6  # on a tall table, scaled steps do the rest far sooner, and stray about 1e-8
 ROWS_PER_SCALED_COLUMN = 8
+TRIAL_SHARE = 0.25
 FEW_ITERATIONS = 2000  # a budget so small would not repay a change of steps
-USABLE_DUAL = 1e-8  # reciprocal condition
 
 
 class Task(NamedTuple):
@@ -47,54 +47,37 @@ class Solution(NamedTuple):
 
 def least_squares(sample: Sample, task: Task) -> Solution:
     columns, _, cells, is_sparse = sample.shape
-    if not is_sparse and columns > max(FEW_COLUMNS, sample.size):
-        is_at_hand = isinstance(sample, Sample)
-        if is_at_hand and not task.positive and (solution := _by_rows(sample, task)):
-            return solution
+    is_wide = columns > max(FEW_COLUMNS, sample.size)
+    may_turn = is_wide and isinstance(sample, Sample) and not task.positive
+    if may_turn and (solution := _wide(sample, task)):
+        return solution
+    iterates = is_sparse and columns**3 > FEW_COLUMNS**3 + SPARSE_BALANCE * cells
+    if is_wide and not is_sparse:
         iterates = columns > MANY_COLUMNS
-    else:
-        iterates = is_sparse and columns**3 > FEW_COLUMNS**3 + SPARSE_BALANCE * cells
     if iterates:
-        solution = _iteratively(sample, task)
+        solution = _iteratively(sample, task, task.max_iter)
         if solution.reason != MAX_ITER or columns > MANY_COLUMNS:
             return solution
     return Solution(*solve_directly(sample, task.l2, task.intercept, task.positive))
 
 
-def _by_rows(sample: Sample, task: Task) -> Solution | None:
-    """With fewer rows than columns, the coefs are a mix of the rows. None if that is unreliable."""
-    size, moments = sample.size, sample.input_moments()
-    scaler = scaler_for(moments, task.intercept)
-    shares = np.ones(size) if sample.weights is None else sample.pick(sample.weights)
-    shares = shares / shares.sum()
-    roots, targets = np.sqrt(shares), sample.pick(sample.targets)
-    means = shares @ targets * task.intercept
-    matrix, step = task.l2 * np.eye(size), max(size, 8 * CHUNK_CELLS // size)
-    with np.errstate(all="ignore"):
-        for first in range(0, sample.rows.columns, step):
-            some = slice(first, first + step)
-            cells = (sample.pick(sample.rows.data[:, some]) - scaler.centre[some]).T
-            turned = Sample(Rows(np.multiply(cells, roots, order="C")), targets)
-            gram = Design(turned, Scaler.identity(size), False).gram(turned, None)
-            matrix += gram[:-1, :-1] * turned.size
-        if task.intercept:  # centring leaves this direction empty, and no side has any of it
-            matrix += np.outer(roots, roots * matrix.trace() / size)
-    upper, failed = dpotrf(matrix)
-    if failed or not dpocon(upper, np.abs(matrix).sum(0).max())[0] > USABLE_DUAL:
-        return None
-    mix = np.zeros(sample.targets.shape)
-    mix[sample.pick(np.arange(len(mix)))] = (
-        dpotrs(upper, (targets - means) * roots[:, None])[0] / roots[:, None]
-    )
-    loss = Objective.for_labels(SQUARED, len(means)).loss
-    # The gradient at zero, with the mix for targets, is minus the weighted sum of the rows.
-    unscaled = Scaler(np.array([scaler.centre, 1.0 * (scaler.factor > 0)]))
-    slopes = Design(replace(sample, targets=mix), unscaled, False).slopes(loss)
-    coefs = -slopes(np.zeros((len(means), sample.rows.columns + 1)))[1][:, :-1]
-    return Solution(coefs, means - coefs @ scaler.centre, size - task.intercept)
+def _wide(sample: Sample, task: Task) -> Solution | None:
+    """By the rows, if that is reliable. Sparse ones first get the iterations that a part of its
+    cost would buy: TF-IDF needs a few dozen, but counts of words a thousand."""
+    if (rows := sample.rows).is_sparse:
+        pass_cost = sample.shape.targets * (sample.size * row_cost(rows, 1) + PYTHON_COST)
+        passes = TRIAL_SHARE * cost_by_rows(sample, task.l2) / pass_cost
+        if passes >= task.max_iter:
+            return None
+        solution = _iteratively(sample, task, int(passes))
+        if solution.reason != MAX_ITER:
+            return solution
+    found = solve_by_rows(sample, task.l2, task.intercept)
+    return found and Solution(*found)
 
 
-def _iteratively(sample: Sample, task: Task) -> Solution:
+def _iteratively(sample: Sample, task: Task, most: int) -> Solution:
+    """With a penalty, it gives up on a target after `most` of the task's iterations."""
     scaler = scaler_for(sample.input_moments(), task.intercept, task.l2)
     moments = sample.target_moments()
     outputs = Scaler.of(moments.mean * task.intercept, moments.spread)
@@ -113,7 +96,10 @@ def _iteratively(sample: Sample, task: Task) -> Solution:
     scales = design.scales
     raw_steps = np.square(scales / (scales.max() or 1.0)).clip(min=1e-30)
     raw_tol = max(task.tol, RAW_TOL * (sample.size > 2 * size))
-    turns = _turns(scales, sample.size, task)
+    turns = []
+    for steps, count in _turns(scales, sample.size, task):
+        turns += [(steps, min(count, most))] * (most > 0)
+        most -= count
     for target, scaling in enumerate(outputs.scaling.T):
         aimed = design_of(sample.only_targets([target]), scaler, False, Scaler(scaling[:, None]))
         if task.positive:
