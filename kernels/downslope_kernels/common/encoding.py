@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from downslope_kernels.common.elementary import log
-from downslope_kernels.common.matrix import Span, share
+from downslope_kernels.common.matrix import Matrix, Span, row_at, share
 from downslope_kernels.dialect import (
     LANES,
     Bytes,
@@ -11,17 +11,18 @@ from downslope_kernels.dialect import (
     Ints,
     as_doubles,
     as_singles,
-    at,
     entry,
     inline,
     kernel,
     line_of,
     prange,
+    prefetch,
     total,
 )
 
 STRAIGHT = 4.0
 FARTHEST = 10.0
+ROWS_AHEAD = 24
 
 
 class Recipe(NamedTuple):
@@ -68,24 +69,38 @@ def encoded(recipe: Recipe, cell: float, k: int) -> float:
     return size if z > 0.0 else -size
 
 
-@kernel
-def encode_span(out: Sheet, cells: Doubles, columns: int, recipe: Recipe, mine: Span) -> None:
+@inline
+def source_cell(cells: Matrix, r: int, column: int) -> float:
+    if cells.column_step != 1:  # the CPU cannot follow many columns at once
+        prefetch(row_at(cells, r + ROWS_AHEAD), column * cells.column_step)
+    return row_at(cells, r)[column * cells.column_step]
+
+
+@inline
+def encode_cells(out: Sheet, cells: Matrix, recipe: Recipe, mine: Span) -> None:
     levels_at: int = recipe.numbers + recipe.flags
     for r in range(mine.first, mine.first + mine.size):
-        row: Doubles = at(cells, r * columns)
         for k in range(recipe.numbers):
-            write_cell(out, r * out.columns + k, encoded(recipe, row[recipe.sources[k]], k))
+            cell: float = source_cell(cells, r, recipe.sources[k])
+            write_cell(out, r * out.columns + k, encoded(recipe, cell, k))
         for k in range(recipe.numbers, levels_at):
-            cell: float = row[recipe.sources[k]]
+            cell = source_cell(cells, r, recipe.sources[k])
             write_cell(out, r * out.columns + k, 1.0 if cell != cell else 0.0)
         for k in range(levels_at, levels_at + recipe.hot):
-            is_hot: bool = row[recipe.sources[k]] == recipe.levels[k - levels_at]
+            is_hot: bool = source_cell(cells, r, recipe.sources[k]) == recipe.levels[k - levels_at]
             write_cell(out, r * out.columns + k, 1.0 if is_hot else 0.0)
 
 
+@kernel
+def encode_span(out: Sheet, cells: Matrix, recipe: Recipe, mine: Span) -> None:
+    if cells.column_step == 1:  # as a constant, this saves a fifth of the time
+        by_row: Matrix = Matrix(cells.data, cells.rows, cells.columns, cells.row_step, 1)
+        encode_cells(out, by_row, recipe, mine)
+    else:
+        encode_cells(out, cells, recipe, mine)
+
+
 @entry
-def encode_rows(
-    out: Sheet, cells: Doubles, columns: int, recipe: Recipe, rows: int, threads: int
-) -> None:
+def encode_rows(out: Sheet, cells: Matrix, recipe: Recipe, threads: int) -> None:
     for thread in prange(threads):
-        encode_span(out, cells, columns, recipe, share(rows, 1, thread, threads))
+        encode_span(out, cells, recipe, share(cells.rows, 1, thread, threads))

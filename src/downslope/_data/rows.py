@@ -77,9 +77,13 @@ class Rows:
             where = slice(first, first + step)
             yield where, self._copy(where)
 
+    def parts(self) -> Iterator[tuple[slice, Rows]]:
+        """Runs of rows that hold numbers, in any layout."""
+        yield slice(0, self.size), self
+
     def dense_chunks(self, most: int) -> Iterator[tuple[slice, Rows]]:
-        """Plain runs of at most so many rows, with a sparse table's zeros spelt out."""
-        for where, chunk in self.chunks():
+        """The same, of at most so many rows. Sparse ones come plain, with their zeros."""
+        for where, chunk in self.parts():
             for first in range(0, chunk.size, most):
                 cells, start = chunk.data[first : first + most], where.start + first
                 cells = cells.toarray() if chunk.is_sparse else cells

@@ -177,15 +177,18 @@ class SchemaRows(Rows):
         return Rows(np.concatenate([rows.data for _, rows in self.chunks()]))
 
     def chunks(self, grain: int = 1) -> Iterator[tuple[slice, Rows]]:
+        return ((where, rows.plain()) for where, rows in self.parts(grain))
+
+    def parts(self, grain: int = 1) -> Iterator[tuple[slice, Rows]]:
         step = max(CHUNK_ROWS, CHUNK_CELLS // self.columns) // grain * grain
         for first in range(0, self.size, step):
             where = slice(first, first + step)
             table = self._table if step >= self.size else some_rows(self._table, where)
             if self._schema.is_numeric and holds_plain_numbers(table):
-                yield where, Rows(plain_numbers(table)).plain()
+                yield where, Rows(plain_numbers(table))
             else:
                 by_column = [self._schema.read(table, j) for j in range(self.columns)]
-                yield where, Rows(np.array(by_column, float).T).plain()
+                yield where, Rows(np.array(by_column, float).T)
 
 
 def open_table(model: Any, X: Any, *, reset: bool) -> Any:

@@ -15,6 +15,7 @@ from downslope._fields import Fields
 from downslope._memory import Array, require_memory
 from downslope_kernels.backend import run, threads_for
 from downslope_kernels.common.encoding import Recipe, Sheet, encode_rows
+from downslope_kernels.common.matrix import Matrix
 
 DAY = 86_400.0
 CYCLES = {"day": DAY, "week": 7 * DAY, "year": 365.2425 * DAY}
@@ -85,8 +86,10 @@ class Encoding:
     def fill(self, out: Array, cells: Array, *, straight: bool = False) -> None:
         if waves := [_cycle(cells[:, j], period) for j, period in self._cycles]:
             cells = np.column_stack([*waves, cells])
-        sheet, cells = Sheet(out, out.itemsize, out.shape[1]), np.ascontiguousarray(cells, float)
-        given = cells, cells.shape[1], self._recipe._replace(is_straight=straight), len(out)
+        sheet, cells = Sheet(out, out.itemsize, out.shape[1]), np.require(cells, float, "A")
+        steps = (step // cells.itemsize for step in cells.strides)
+        laid = Matrix(cells[:1, :1], *cells.shape, *steps)  # kernels take only contiguous arrays
+        given = laid, self._recipe._replace(is_straight=straight)
         run(encode_rows, "float64", sheet, *given, threads_for(FLOPS_PER_CELL * out.size))
 
     @cached_property
@@ -143,7 +146,7 @@ class Encoding:
 
 
 def chunks_of(rows: Rows, width: int) -> Iterator[tuple[slice, Array]]:
-    """Dense float64 cells, few enough that their encoding, of this width, is small too."""
+    """Float64 cells in any layout, few enough that their encoding, of this width, is small too."""
     for where, chunk in rows.dense_chunks(max(1, CHUNK_CELLS // max(width, rows.columns))):
         yield where, np.asarray(chunk.data, np.float64)
 

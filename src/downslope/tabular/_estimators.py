@@ -157,7 +157,7 @@ class Tabular(TableReader):
         rows = self._rows_to_predict(X)
         raw = empty_result(rows.size, self._outputs())
         for where, cells in chunks_of(rows, self._features.scaled_width):
-            raw[where] = self._committee.predict(self._features.of(cells))
+            raw[where] = self._committee.predict(self._features.of(np.ascontiguousarray(cells)))
         return raw
 
     @property
