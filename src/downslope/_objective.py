@@ -76,6 +76,11 @@ class Objective:
         return float((self.loss.outputs[:, losses.UNIT] / self.loss.outputs[:, losses.GAIN]).sum())
 
     @property
+    def target_scale(self) -> float:
+        """Of the first target; 1 for labels."""
+        return 1.0 if self.scaler is None else 1.0 / float(self.scaler.factor[0])
+
+    @property
     def is_smooth(self) -> bool:
         if self.loss.kind == losses.HINGE:
             return bool(self.loss.outputs[0, losses.THRESHOLD])

@@ -43,7 +43,8 @@ def least_objective(X, y, loss, alpha=1e-4, weights=None):
 def test_each_class_reaches_its_optimum(stored, loss, excess, is_weighted):
     X, y = stories(3)
     weights = np.arange(len(y)) % 4 * 7.0 if is_weighted else None
-    model = SGDClassifier(loss, random_state=0).fit(stored(X), y, sample_weight=weights)
+    model = SGDClassifier(loss, alpha=1e-4, random_state=0)
+    model.fit(stored(X), y, sample_weight=weights)
     assert (model.stop_reason_, len(model.loss_curve_)) == ("small_gradient", model.n_iter_)
     assert 5 < model.n_iter_ < 40
     for k, fitted in enumerate(zip(model.coef_, model.intercept_, strict=True)):

@@ -42,7 +42,8 @@ class Wear(NamedTuple):
     steps: int
     l1: float  # in the units of the coefs
     l2: float
-    is_scaled: int  # whether steps are divided by each column's variance plus l2
+    floor: float
+    is_scaled: int  # whether steps are divided by each column's variance plus the floor
 
 
 @kernel
@@ -85,7 +86,7 @@ def wear_span(out: Columns, columns: Columns, wear: Wear, span: Span) -> None:
         store(out.spreads, j, spread)
         step: Line = line_of(wear.rate)
         if wear.is_scaled != 0:
-            step = step / at_least(fma(spread, spread, wear.l2), 1e-290)
+            step = step / at_least(fma(spread, spread, wear.floor), 1e-290)
         left: Line = power(at_least(1.0 - step * wear.l2, 0.0), wear.steps)
         toll: Line = fma(step, wear.l1 * wear.steps, TINY)  # so that none ends as a subnormal
         for place in range(j, columns.outputs * columns.size, columns.size):

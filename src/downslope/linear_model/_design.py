@@ -97,9 +97,9 @@ class Design(Coordinates):
         parts = self.runs(1 + 8 * CHUNK_CELLS // len(theta))
         return max(float(np.abs(self.predict(theta, part)).max()) for part in parts)
 
-    def hefts(self) -> Array:
-        """The squared length of every row."""
-        return self._squared_lengths(self.scaler.factor, self.factors[-1])
+    def hefts(self, intercept: float) -> Array:
+        """The squared length of every row, where its 1 counts for so much."""
+        return self._squared_lengths(self.scaler.factor, intercept)
 
     def raw_hefts(self) -> Array:
         """The same for rows that are only centred, and have no 1."""

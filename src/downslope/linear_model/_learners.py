@@ -29,6 +29,7 @@ RECENT, SUFFICIENT = 10, 1e-4  # a spectral step must beat the worst of this man
 
 class LinearLearner(Learner):
     bend: float | None = None  # of the loss, if the step is ours to guard
+    intercept_gain = 1.0  # its step, over the rate
     travelled = 0.0  # the sum of the scheduled rates in the last epoch
 
     def __init__(
@@ -115,6 +116,7 @@ class FullBatch(LinearLearner):
 
     def _move(self, schedule: Schedule, progress: Progress) -> float:
         rate, (loss, gradient) = rate_at(schedule, progress.steps), self._slopes(self.theta)
+        gradient[:, -1] *= self.intercept_gain
         self.theta[:] = shrunk(self.theta - rate * gradient, rate * self.penalty.l1)
         self.travelled = rate
         return loss
@@ -189,13 +191,14 @@ class Stochastic(LinearLearner):
             chunk * outputs * row_cost(design.rows, 1),
             outputs,
         )
+        gain = float(design.factors[-1]) * self.intercept_gain
         return Descent(
             self.batch,
             chunk,
             capacity,
             period if self.penalty.l1.any() or self.penalty.l2.any() else 0,
-            None if self.bend is None else self.bend * design.hefts(),
-            float(design.factors[-1]),
+            None if self.bend is None else self.bend * design.hefts(gain),
+            gain,
             columns,
             leans,
             float((fields[descent.MEANS] * fields[descent.DRIFTS]).sum()),

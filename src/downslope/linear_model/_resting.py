@@ -4,11 +4,15 @@ The rare columns that it lacks sit the descent out. They are left uncentred mean
 loss has no slope along them, and only the penalty moves their coefs.
 """
 
+from typing import Any
+
 import numpy as np
 
 from downslope._data.rows import FLOPS_PER_CELL
 from downslope._data.scaling import Moments
 from downslope._memory import Array, require_memory
+from downslope.linear_model._learners import LinearLearner
+from downslope.linear_model._strengths import Strengths
 from downslope_kernels.backend import run, threads_for
 from downslope_kernels.linear.resting import Columns, Wear, mark_common, wear_columns
 
@@ -16,8 +20,8 @@ from downslope_kernels.linear.resting import Columns, Wear, mark_common, wear_co
 class Resting:
     """All the columns, as they were before the instalment."""
 
-    def __init__(self, moments: Moments, coefs: Array) -> None:
-        self.weight = moments.weight
+    def __init__(self, moments: Moments, coefs: Array, is_scaled: bool) -> None:
+        self._weight, self._is_scaled = moments.weight, int(is_scaled)
         self._columns = _columns(*map(np.ascontiguousarray, (moments.mean, moments.spread, coefs)))
         self._threads = threads_for(FLOPS_PER_CELL * coefs.size)
 
@@ -27,8 +31,11 @@ class Resting:
         run(mark_common, "float64", marks, self._columns, self._threads)
         return marks.view(bool)
 
-    def after(self, wear: Wear) -> list[Array]:
-        """New means, spreads and coefs."""
+    def after(self, learner: LinearLearner, strengths: Strengths, weight: float) -> list[Any]:
+        """New means, spreads and coefs, once the instalment has raised the weight to this."""
+        (l1, l2, floor), steps = strengths, learner.steps_per_epoch
+        pace = self._weight / weight, learner.travelled / steps, steps
+        wear = Wear(*pace, l1 * learner.objective.target_scale, l2, floor, self._is_scaled)
         before = self._columns[:3]
         require_memory(sum(each.nbytes for each in before), "This model")
         out = [np.empty_like(each) for each in before]

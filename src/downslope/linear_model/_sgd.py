@@ -2,7 +2,6 @@
 
 import copy
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
@@ -35,15 +34,18 @@ from downslope.linear_model._finish import finish
 from downslope.linear_model._learners import FullBatch, LinearLearner, Spectral, Stochastic
 from downslope.linear_model._penalty import L1_SHARES, Penalty
 from downslope.linear_model._resting import Resting
-from downslope.linear_model._step import BATCH, automatic_rate, bend_of
-from downslope_kernels.common import losses
-from downslope_kernels.linear.resting import Wear
+from downslope.linear_model._step import (
+    BATCH,
+    automatic_rate,
+    bend_of,
+    intercept_gain,
+    stream_delay,
+)
+from downslope.linear_model._strengths import Strengths, Words
 
 # The recipe behind "auto". docs/linear.md gives the reasons.
 VISITS, FEWEST_EPOCHS, MOST_EPOCHS = 800_000, 3, 300
 BRIEF_EPOCHS = 5  # past these, a quasi-Newton step gains more than an epoch
-ALPHA = 1e-4
-STREAM_DELAY = 20  # steps
 PATH_NUMBERS = 2**24
 COPIES = 10  # of theta, that a descent holds
 
@@ -108,16 +110,17 @@ class SGD(LinearModel, DescentEstimator):
         whole = self._hold_out(sample, given, progress.seed, False)
         training, validation = narrowing.samples(*whole)
         moments = replace(sample, rows=training.rows).input_moments()
-        seen = self._learn_narrowly((moments, self._target_moments(sample)), narrowing, fresh)
+        words = Words.of(moments, None if fresh else self._moments[0])
+        self._learn_narrowly((moments, self._target_moments(sample)), narrowing, fresh)
         start = start and (narrowing.narrow(start[0]), start[1])
         finishes = not partial and self._asks_for_optimum(training.size, validation)
-        learner = self._learner(training, validation, seen, start, partial, finishes)
+        learner, strengths = self._learner(training, validation, words, start, partial, finishes)
         plan = self._plan_for(learner, moments, whole[1], partial)
         if self.keep_path:
             numbers = plan.epochs * learner.steps_per_epoch * len(learner.theta)
             numbers *= narrowing.columns + 1
             learner.keep_path(-(-numbers // PATH_NUMBERS))
-        self._live = learner, narrowing, resting
+        self._live = learner, strengths, narrowing, resting
         watch = (self._descend_and_finish if finishes else descend)(learner, plan, progress)
         self._keep(*self.__dict__.pop("_live"))
         earlier = self.__dict__.pop("path_", None)
@@ -137,18 +140,17 @@ class SGD(LinearModel, DescentEstimator):
         seen = self._moments[0]
         if not partial or self.keep_path or sample.rows.columns < WIDE:
             return Narrowing.of(sample.rows, *known, seen.mean, seen.spread), None
-        resting = Resting(seen, known[0])
+        resting = Resting(seen, known[0], self.standardize)
         narrowing = Narrowing.of(sample.rows, resting.common())
         return narrowing, None if narrowing.kept is None else resting
 
     def _learn_narrowly(
         self, moments: tuple[Moments, Moments | None], narrowing: Narrowing, fresh: bool
-    ) -> Moments:
-        """Give the kept columns' moments over all the rows so far. `_keep` widens them again."""
+    ) -> None:
+        """Until `_keep` widens them again, the model's moments are those of the kept columns."""
         if not fresh:
             self._moments = self._moments[0].mapped(narrowing.narrow), self._moments[1]
         self._learn_moments(moments, fresh)
-        return self._moments[0]
 
     def _asks_for_optimum(self, rows: int, validation: Sample | None) -> bool:
         """A fit does so if it sets no step, and no earlier end of its own."""
@@ -170,16 +172,18 @@ class SGD(LinearModel, DescentEstimator):
         self,
         sample: Sample,
         validation: Sample | None,
-        seen: Moments,
+        words: Words,
         start: tuple[Array, Array] | None,
         partial: bool,
         finishes: bool,
-    ) -> LinearLearner:
-        objective, columns = self._objective(), sample.rows.columns
+    ) -> tuple[LinearLearner, Strengths]:
+        objective, columns, seen = self._objective(), sample.rows.columns, self._moments[0]
         require_memory(8 * COPIES * len(objective.loss.outputs) * columns, "This model")
-        l1, l2 = self._scaled_strengths(objective)
+        eases = self.eta0 == "auto" and not finishes  # quasi-Newton steps want the true curvature
+        strengths = self._strengths(objective, words)
+        l1, l2, floor = strengths = strengths.scaled(objective, words.rarest_variance * eases)
         if self.standardize:
-            scaler = scaler_for(seen, self.fit_intercept, l2)
+            scaler = scaler_for(seen, self.fit_intercept, floor)
         else:
             scaler = Scaler.identity(columns)
         design = Design(sample, scaler, self.fit_intercept, objective.scaler)
@@ -187,7 +191,7 @@ class SGD(LinearModel, DescentEstimator):
         is_free = finishes and self.batch_size == "auto" and self.shuffle and not self.keep_path
         is_free &= start is None and not l1
         if is_free and self.tol and suits_dual(design, seen, objective, l2):
-            return Dual(objective, design, l2, validation, self.tol)
+            return Dual(objective, design, l2, validation, self.tol), strengths
         theta = _scaled(start, design, objective)
         batch = self._batch(sample.size, BATCH)
         kind: type[LinearLearner] = Stochastic
@@ -197,23 +201,11 @@ class SGD(LinearModel, DescentEstimator):
         penalty = Penalty.of(design.factors, l1, l2)
         learner = kind(objective, design, penalty, theta, validation, batch, self.shuffle)
         learner.bend = bend_of(objective) if self.eta0 == "auto" else None
-        return learner
+        return learner, strengths
 
-    def _strengths(self, objective: Objective) -> tuple[float, float]:
-        """Of L1 and L2, in raw units. "auto" weighs the same against the loss in any unit of y."""
+    def _strengths(self, objective: Objective, words: Words) -> Strengths:
         share = L1_SHARES.get(self.penalty, self.l1_ratio)
-        alpha = float(ALPHA if self.alpha == "auto" else self.alpha) * bool(self.penalty)
-        l1, l2 = share * alpha, (1 - share) * alpha
-        if self.alpha != "auto" or objective.scaler is None:
-            return l1, l2
-        spread = _target_scale(objective)
-        return (l1, l2 / spread) if objective.loss.kind == losses.ABSOLUTE else (l1 * spread, l2)
-
-    def _scaled_strengths(self, objective: Objective) -> tuple[float, float]:
-        """The same for scaled targets."""
-        stretch = _target_scale(objective)
-        l1, l2 = (strength * stretch / objective.unit for strength in self._strengths(objective))
-        return l1, l2 * stretch
+        return Strengths.of(self.alpha if self.penalty else 0.0, share, objective, words)
 
     def _is_automatic(self) -> bool:
         return self.eta0 == "auto" and self.learning_rate in ("auto", "optimal")
@@ -252,13 +244,14 @@ class SGD(LinearModel, DescentEstimator):
         elif isinstance(learner, Spectral) or (policy == "auto" and self.eta0 != "auto"):
             policy = "constant"
         elif partial or self.warm_start:  # with no end in sight, the rate must still fall
-            policy, power, delay = "invscaling", 0.5, STREAM_DELAY
+            policy, power, delay = "invscaling", 0.5, stream_delay(learner.objective, learner.batch)
         else:
             policy = "linear"
         rate: Any = self.eta0
         if rate == "auto":
             bend, l2 = bend_of(learner.objective), float(learner.penalty.l2.max())
             rate = automatic_rate(learner.design, moments, bend, l2, learner.batch)
+            learner.intercept_gain = intercept_gain(rate, bend, learner.batch)
         epochs = _usual_epochs(learner.size)
         plan = self._plan(
             policy=policy,
@@ -273,15 +266,16 @@ class SGD(LinearModel, DescentEstimator):
         )
         return replace(plan, power=float(power), delay=delay)
 
-    def _keep(self, learner: LinearLearner, narrowing: Narrowing, resting: Resting | None) -> None:
+    def _keep(
+        self,
+        learner: LinearLearner,
+        strengths: Strengths,
+        narrowing: Narrowing,
+        resting: Resting | None,
+    ) -> None:
         coefs, self.intercept_ = _in_raw_units(learner, learner.theta)
         seen, targets = self._moments
-        others: Sequence[Array | None] = [None] * 3
-        if resting is not None:
-            (l1, l2), steps = self._scaled_strengths(learner.objective), learner.steps_per_epoch
-            l1 *= _target_scale(learner.objective)
-            earlier, rate = resting.weight / seen.weight, learner.travelled / steps
-            others = resting.after(Wear(earlier, rate, steps, l1, l2, int(self.standardize)))
+        others = resting.after(learner, strengths, seen.weight) if resting else [None] * 3
         kept = seen.mean, seen.spread, coefs
         mean, spread, coefs = map(narrowing.widen, kept, others, strict=True)
         self._moments = Moments(seen.weight, mean, spread), targets
@@ -300,7 +294,7 @@ class SGD(LinearModel, DescentEstimator):
         sample.input_moments()  # refuses NaN
         design = Design(sample, Scaler.identity(sample.rows.columns), True)
         slopes = design.slopes(self._objective(in_raw_units=True).loss)
-        penalty = Penalty.of(design.factors, *self._strengths(self._objective()))
+        penalty = Penalty.of(design.factors, *self._strengths(self._objective(), Words())[:2])
         thetas = np.roll(points, -1, axis=1)[:, None]
         return np.array([slopes(theta)[0] + penalty.value(theta) for theta in thetas])
 
@@ -341,10 +335,6 @@ class SGD(LinearModel, DescentEstimator):
 
 def _usual_epochs(rows: int) -> int:
     return min(MOST_EPOCHS, max(FEWEST_EPOCHS, -(-VISITS // rows)))
-
-
-def _target_scale(objective: Objective) -> float:
-    return 1.0 if objective.scaler is None else 1.0 / float(objective.scaler.factor[0])
 
 
 def _scaled(start: tuple[Array, Array] | None, design: Design, objective: Objective) -> Array:

@@ -12,10 +12,12 @@ from downslope.linear_model._design import SILENCED, Design
 from downslope_kernels.common import losses
 
 BATCH = 32
+STREAM_DELAY = 20  # steps
 ROWS, ROUNDS, SETTLED = 1024, 6, 0.03  # of the power method
 # The log loss bends by 1/4 at most, and far less once it fits. Its slope is bounded, so a step that
 # is too bold at first does no lasting harm.
 LOG_LOSS_BEND = 0.1
+LEAST_INTERCEPT_STEP = 0.1  # as a share of Newton's
 
 
 def bend_of(objective: Objective) -> float:
@@ -40,6 +42,27 @@ def automatic_rate(design: Design, moments: Moments, bend: float, l2: float, bat
             break
     curvature = max(steepest, row_square / size) + noise
     return 1.0 / (bend * curvature + l2 or 1.0)
+
+
+def intercept_gain(rate: float, bend: float, batch: int) -> float:
+    """Keeps the intercept's step within bounds, which are lower for a batch of few rows.
+
+    Many columns make the rate small, when the intercept of a rare class has far to go. A stream's
+    first row makes it large, since no column varies yet.
+    """
+    step, most = bend * rate, _steadiness(batch)
+    return min(max(step, LEAST_INTERCEPT_STEP * most), most) / step
+
+
+def stream_delay(objective: Objective, batch: int) -> int:
+    """The steps after which a stream's rate has fallen by a root of two. Labels have bounded
+    slopes, so a few rows at a time can bear the rate for longer."""
+    return round(STREAM_DELAY / (_steadiness(batch) if objective.scaler is None else 1.0))
+
+
+def _steadiness(batch: int) -> float:
+    """The noise of a usual batch's gradient, over that of this one's."""
+    return math.sqrt(min(batch / BATCH, 1.0))
 
 
 @functools.lru_cache(maxsize=4)
