@@ -265,3 +265,13 @@ def test_the_default_penalty_is_the_same_in_any_unit_of_y(loss, penalty):
     model, y = SGDRegressor(loss, penalty=penalty, random_state=0), X @ [1, 2, 3, 0.5]
     for unit in 1e-6, 1e6:
         assert_allclose(model.fit(X[:, :3], y * unit).coef_ / unit, [1, 2, 3], atol=0.1)
+
+
+@pytest.mark.parametrize("seed", [0, 1, 7])
+def test_a_streams_first_rows_do_no_lasting_harm(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(1300, 60))
+    y, model = X @ rng.normal(size=60), SGDRegressor(random_state=0)
+    for row in range(300):
+        model.partial_fit(X[[row]], y[[row]])
+    assert model.score(X[300:], y[300:]) > 0.9

@@ -40,6 +40,7 @@ from downslope.linear_model._step import (
     bend_of,
     intercept_gain,
     stream_delay,
+    trust_in,
 )
 from downslope.linear_model._strengths import Strengths, Words
 
@@ -250,8 +251,9 @@ class SGD(LinearModel, DescentEstimator):
         rate: Any = self.eta0
         if rate == "auto":
             bend, l2 = bend_of(learner.objective), float(learner.penalty.l2.max())
-            rate = automatic_rate(learner.design, moments, bend, l2, learner.batch)
-            learner.intercept_gain = intercept_gain(rate, bend, learner.batch)
+            rows = self._progress.rows + learner.size if partial else math.inf
+            rate = trust_in(rows) * automatic_rate(learner.design, moments, bend, l2, learner.batch)
+            learner.intercept_gain = intercept_gain(rate, learner.objective, learner.batch, rows)
         epochs = _usual_epochs(learner.size)
         plan = self._plan(
             policy=policy,

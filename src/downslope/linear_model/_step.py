@@ -44,20 +44,27 @@ def automatic_rate(design: Design, moments: Moments, bend: float, l2: float, bat
     return 1.0 / (bend * curvature + l2 or 1.0)
 
 
-def intercept_gain(rate: float, bend: float, batch: int) -> float:
+def intercept_gain(rate: float, objective: Objective, batch: int, rows: float) -> float:
     """Keeps the intercept's step within bounds, which are lower for a batch of few rows.
 
-    Many columns make the rate small, when the intercept of a rare class has far to go. A stream's
-    first row makes it large, since no column varies yet.
+    Many columns make the rate small, when the intercept of a rare class has far to go. A
+    regressor's starts at its first targets, and so follows the mean of a stream's `rows` so far.
     """
-    step, most = bend * rate, _steadiness(batch)
-    return min(max(step, LEAST_INTERCEPT_STEP * most), most) / step
+    step, most = bend_of(objective) * rate, _steadiness(batch)
+    wanted = min(max(step, LEAST_INTERCEPT_STEP * most), most)
+    return (wanted if objective.scaler is None else max(wanted, batch / rows)) / step
 
 
 def stream_delay(objective: Objective, batch: int) -> int:
     """The steps after which a stream's rate has fallen by a root of two. Labels have bounded
     slopes, so a few rows at a time can bear the rate for longer."""
     return round(STREAM_DELAY / (_steadiness(batch) if objective.scaler is None else 1.0))
+
+
+def trust_in(rows: float) -> float:
+    """The share of the rate that a stream gets. A column that has hardly varied in its first few
+    rows would be scaled far up, and given a coef that took thousands of steps to undo."""
+    return min(rows / BATCH, 1.0) ** 2
 
 
 def _steadiness(batch: int) -> float:

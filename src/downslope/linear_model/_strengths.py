@@ -17,7 +17,7 @@ RAREST = 0.01  # the share of the rows below which a word gets no longer step
 class Words(NamedTuple):
     """What changes on text. The defaults change nothing."""
 
-    alpha_share: float = 1.0  # for the log loss
+    alpha_share: float = 1.0  # for the log loss with L2; L1 is best left strong
     rarest_variance: float = 0.0
 
     @classmethod
@@ -45,9 +45,8 @@ class Strengths(NamedTuple):
         if alpha != "auto":
             return cls(l1_share * float(alpha), (1 - l1_share) * float(alpha))
         kind, spread = objective.loss.kind, objective.target_scale
-        l1, l2 = l1_share * ALPHA, (1 - l1_share) * ALPHA
-        if kind == losses.LOGISTIC and not l1:
-            return cls(0.0, l2 * words.alpha_share)
+        alpha = ALPHA * (words.alpha_share ** (1 - l1_share) if kind == losses.LOGISTIC else 1.0)
+        l1, l2 = l1_share * alpha, (1 - l1_share) * alpha
         return cls(l1, l2 / spread) if kind == losses.ABSOLUTE else cls(l1 * spread, l2)
 
     def scaled(self, objective: Objective, rarest_variance: float) -> Strengths:
