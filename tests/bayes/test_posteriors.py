@@ -135,3 +135,13 @@ def test_a_problem_beyond_float64_is_given_up_soon():
     with pytest.warns(ConvergenceWarning, match="wild weights"):  # rounding decides which fail
         models = [BayesianLogisticRegression().fit(X, y, weights) for X in tables]
     assert max(model.n_iter_ for model in models) < 100
+
+
+def test_a_weak_signal_settles_in_a_few_updates():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(150, 100))
+    y = X @ rng.normal(size=100) + 15 * rng.normal(size=150) > 0
+    model = BayesianLogisticRegression().fit(X, y)
+    exact = BayesianLogisticRegression(tol=1e-8).fit(X, y)
+    assert model.n_iter_ < 10
+    assert_allclose(model.lambda_, exact.lambda_, 0.01)

@@ -27,6 +27,7 @@ from downslope_kernels.common.losses import Loss
 PRIOR_SHAPE, PRIOR_RATE = 0.05, 0.001
 PROBIT = math.sqrt(math.pi / 8)  # gives the normal integral the slope of a sigmoid
 NEWTON_TOL, NEWTON_STEPS, COPIES = 1e-9, 500, 6
+LONGEST_LEAP = 4.0  # in updates of the prior
 MOST_FAILURES = 3  # of Newton's method; then rounding is the cause, and no other prior will help
 
 
@@ -99,17 +100,24 @@ class BayesianLogisticRegression(LinearClassifier, Posterior):
         """The scaled coefficients' precisions are `shape` times a prior, which may be `fixed`."""
         shape, rows = np.append(shape, 0.0), design.sample.given_weight
         better, theta = fixed or 1.0, np.zeros((len(loss.outputs), len(shape)))
-        failures = 0
+        failures, last_move, last_pull = 0, 0.0, 0.0
         for iterations in range(1, self.max_iter + 1):  # noqa: B007
             prior, precisions = better, better * shape
             penalty = Penalty(np.zeros(len(shape)), precisions / rows)
             theta, _, _, reason = minimise(design, loss, penalty, theta, NEWTON_TOL, NEWTON_STEPS)
             root = _root_at(design, theta, loss, precisions)
-            better = fixed or _better_prior(prior, theta, root, shape)
-            is_settled = abs(math.log(better / prior)) < self.tol and reason != MAX_ITER
+            pull = math.log((fixed or _better_prior(prior, theta, root, shape)) / prior)
+            is_settled = abs(pull) < self.tol and reason != MAX_ITER
             failures += reason == MAX_ITER
             if is_settled or failures == MOST_FAILURES:
                 break
+            # The updates close in slowly, so a secant says where they will end.
+            fading = (last_pull - pull) / last_move if last_move else 0.0
+            last_move, last_pull = (
+                pull / max(fading, 1 / LONGEST_LEAP) if fading > 0 else pull,
+                pull,
+            )
+            better = fixed or prior * math.exp(last_move)
         evidence = -rows * (design.slopes(loss)(theta)[0] + penalty.value(theta))
         evidence += np.log(root.reshape(theta.size, -1).diagonal()).sum()
         evidence += len(theta) * np.log(precisions[precisions > 0]).sum() / 2
