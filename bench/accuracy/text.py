@@ -5,6 +5,7 @@
 """
 
 import sys
+import time
 import timeit
 import warnings
 from collections import Counter
@@ -13,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 from sklearn import linear_model
-from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
+from sklearn.feature_extraction.text import CountVectorizer, HashingVectorizer, TfidfVectorizer
 from sklearn.model_selection import train_test_split
 
 import downslope
@@ -47,8 +48,26 @@ def compare(title, X, unseen, y, truth):
             model = getattr(library, name.split()[0])(random_state=0, **settings)
             times.append(min(timeit.repeat(partial(model.fit, X, targets[0]), number=1, repeat=3)))
             scores.append(model.score(unseen, targets[1]))
-        figures = f"{scores[0]:7.3f}{scores[1]:7.3f}{1e3 * times[0]:8.0f}{1e3 * times[1]:8.0f}"
-        print(f"{title:31}{name:24}{figures}{times[1] / times[0]:7.2f}x", flush=True)
+        report(title, name, scores, times)
+
+
+def compare_streams(title, X, unseen, y, truth):
+    """One pass of `partial_fit` over a thousand instalments at most, and the time of each."""
+    for rows in 1, 100, 1000:
+        starts, classes = range(0, len(y), rows)[:1000], np.unique(y)
+        parts, scores, times = [(X[i : i + rows], y[i : i + rows]) for i in starts], [], []
+        for library in downslope, linear_model:
+            model, start = library.SGDClassifier(random_state=0), time.perf_counter()
+            for part in parts:
+                model.partial_fit(*part, classes)
+            times.append((time.perf_counter() - start) / len(parts))
+            scores.append(model.score(unseen, truth))
+        report(title, f"partial_fit of {rows}", scores, times)
+
+
+def report(title, name, scores, times):
+    figures = f"{scores[0]:7.3f}{scores[1]:7.3f}{1e3 * times[0]:8.1f}{1e3 * times[1]:8.1f}"
+    print(f"{title:32}{name:23}{figures}{times[1] / times[0]:7.2f}x", flush=True)
 
 
 if __name__ == "__main__":
@@ -61,3 +80,5 @@ if __name__ == "__main__":
         for words in CountVectorizer(), TfidfVectorizer():
             tables = words.fit_transform(seen), words.transform(unseen)
             compare(f"{corpus.__name__} {type(words).__name__}", *tables, *answers)
+        hashed = map(HashingVectorizer().transform, (seen, unseen))
+        compare_streams(f"{corpus.__name__} HashingVectorizer", *hashed, *answers)
