@@ -1,5 +1,7 @@
 """Descent's defaults on text, against scikit-learn's."""
 
+import copy
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -8,7 +10,7 @@ from sklearn import linear_model
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.metrics import log_loss
 
-from downslope import SGDClassifier
+from downslope import SGDClassifier, SGDRegressor
 
 
 def stories(shares, columns=8000):
@@ -52,3 +54,28 @@ def test_the_default_penalty_follows_the_length_of_a_row(is_normalised, alpha):
     best = linear_model.LogisticRegression(alpha=alpha * len(y), tol=1e-10, max_iter=999).fit(X, y)
     found = SGDClassifier(random_state=0).fit(X, y)
     assert_allclose(found.coef_, best.coef_, atol=0.01 * np.abs(best.coef_).max())
+
+
+@pytest.mark.parametrize("offset", [0, 40])
+def test_a_column_in_small_units_is_not_taken_for_a_rare_word(offset):
+    rng = np.random.default_rng(0)
+    y, levels = rng.normal(size=4000), sparse.eye_array(400).tocsr()[rng.integers(400, size=4000)]
+    X = sparse.hstack([levels, offset + 0.001 * y[:, None]]).tocsr()
+    model = SGDRegressor(penalty=None, random_state=0)
+    for first in range(0, 3000, 500):
+        model.partial_fit(X[first : first + 500], y[first : first + 500])
+    assert model.score(X[3000:], y[3000:]) > 0.98
+
+
+@pytest.mark.parametrize("kind", ["empty", "weightless"])
+def test_rows_that_say_nothing_leave_a_stream_alone(kind):
+    counts, y = stories([0.5, 0.5])
+    X = TfidfTransformer().fit_transform(counts)
+    model = SGDClassifier(random_state=0).partial_fit(X[:1000], y[:1000], [0, 1])
+    twin = copy.deepcopy(model)
+    if kind == "empty":
+        model.partial_fit(0 * X[:1], y[:1])
+        assert np.linalg.norm(model.coef_ - twin.coef_) < 0.05 * np.linalg.norm(twin.coef_)
+    else:
+        model.partial_fit(X[:50], y[:50], sample_weight=np.arange(50) < 10)
+        assert_allclose(model.coef_, twin.partial_fit(X[:10], y[:10]).coef_, atol=1e-12)

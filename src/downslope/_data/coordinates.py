@@ -4,19 +4,17 @@ A row is (x - centre) * factor, and then a 1. Theta is (outputs, columns + 1), w
 last. A factor of 0 takes a column out, and the intercept has a factor too.
 """
 
-import math
-
 import numpy as np
 
 from downslope._data.scaling import Moments, Scaler, hypot
 from downslope._memory import Array
 
 
-def scaler_for(moments: Moments, intercept: bool, l2: float = 0.0) -> Scaler:
+def scaler_for(moments: Moments, intercept: bool, l2: Array | float = 0.0) -> Scaler:
     """Scales each column's variance plus `l2` to 1. Without an intercept, nothing is centred."""
     centre = moments.mean if intercept else np.zeros(len(moments.mean))
     spread = moments.spread if intercept else moments.spread_about(0.0)
-    scale = np.where(spread > 1e-300, hypot(spread, math.sqrt(l2)), np.inf)
+    scale = np.where(spread > 1e-300, hypot(spread, np.sqrt(l2)), np.inf)
     return Scaler(np.array([centre, 1.0 / scale]))
 
 

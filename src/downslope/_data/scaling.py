@@ -49,7 +49,7 @@ class Moments:
         return hypot(self.spread, self.mean - centre)
 
     def mapped(self, change: Callable[[Array], Array]) -> Moments:
-        """Without the density, which only networks use."""
+        """Without the density, which a linear model needs only for the rows at hand."""
         return Moments(self.weight, change(self.mean), change(self.spread))
 
     def saved(self, name: str) -> dict[str, Any]:

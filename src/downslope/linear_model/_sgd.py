@@ -17,6 +17,7 @@ from downslope._base import (
 )
 from downslope._data.coordinates import scaler_for
 from downslope._data.narrowing import WIDE, Narrowing
+from downslope._data.rows import Rows
 from downslope._data.sample import Sample
 from downslope._data.scaling import Moments, Scaler
 from downslope._descent.estimator import DescentEstimator
@@ -111,8 +112,9 @@ class SGD(LinearModel, DescentEstimator):
         whole = self._hold_out(sample, given, progress.seed, False)
         training, validation = narrowing.samples(*whole)
         moments = replace(sample, rows=training.rows).input_moments()
-        words = Words.of(moments, None if fresh else self._moments[0])
+        varied = np.count_nonzero((moments if fresh else self._moments[0]).spread > 0)
         self._learn_narrowly((moments, self._target_moments(sample)), narrowing, fresh)
+        words = Words.of(moments, self._moments[0], int(varied))
         start = start and (narrowing.narrow(start[0]), start[1])
         finishes = not partial and self._asks_for_optimum(training.size, validation)
         learner, strengths = self._learner(training, validation, words, start, partial, finishes)
@@ -142,7 +144,8 @@ class SGD(LinearModel, DescentEstimator):
         if not partial or self.keep_path or sample.rows.columns < WIDE:
             return Narrowing.of(sample.rows, *known, seen.mean, seen.spread), None
         resting = Resting(seen, known[0], self.standardize)
-        narrowing = Narrowing.of(sample.rows, resting.common())
+        counted = sample.rows if sample.picked is None else Rows(sample.pick(sample.rows.data))
+        narrowing = Narrowing.of(counted, resting.common())
         return narrowing, None if narrowing.kept is None else resting
 
     def _learn_narrowly(
@@ -180,11 +183,11 @@ class SGD(LinearModel, DescentEstimator):
     ) -> tuple[LinearLearner, Strengths]:
         objective, columns, seen = self._objective(), sample.rows.columns, self._moments[0]
         require_memory(8 * COPIES * len(objective.loss.outputs) * columns, "This model")
-        eases = self.eta0 == "auto" and not finishes  # quasi-Newton steps want the true curvature
-        strengths = self._strengths(objective, words)
-        l1, l2, floor = strengths = strengths.scaled(objective, words.rarest_variance * eases)
+        if finishes or self.eta0 != "auto":  # quasi-Newton steps want the true curvature
+            words = Words(words.alpha_share)
+        l1, l2, _ = strengths = self._strengths(objective, words).scaled(objective, words.floor)
         if self.standardize:
-            scaler = scaler_for(seen, self.fit_intercept, floor)
+            scaler = scaler_for(seen, self.fit_intercept, l2 + words.floors)
         else:
             scaler = Scaler.identity(columns)
         design = Design(sample, scaler, self.fit_intercept, objective.scaler)
@@ -252,7 +255,9 @@ class SGD(LinearModel, DescentEstimator):
         if rate == "auto":
             bend, l2 = bend_of(learner.objective), float(learner.penalty.l2.max())
             rows = self._progress.rows + learner.size if partial else math.inf
-            rate = trust_in(rows) * automatic_rate(learner.design, moments, bend, l2, learner.batch)
+            stream = self._moments[0] if partial else None
+            rate = automatic_rate(learner.design, moments, stream, bend, l2, learner.batch)
+            rate *= trust_in(rows)
             learner.intercept_gain = intercept_gain(rate, learner.objective, learner.batch, rows)
         epochs = _usual_epochs(learner.size)
         plan = self._plan(

@@ -26,8 +26,13 @@ def bend_of(objective: Objective) -> float:
     return LOG_LOSS_BEND if objective.loss.kind == losses.LOGISTIC else 1.0
 
 
-def automatic_rate(design: Design, moments: Moments, bend: float, l2: float, batch: int) -> float:
-    """One over the curvature that a batch meets: that of all the rows, plus its own noise."""
+def automatic_rate(
+    design: Design, moments: Moments, stream: Moments | None, bend: float, l2: float, batch: int
+) -> float:
+    """One over the curvature that a batch meets: that of all the rows, plus its own noise.
+
+    An instalment that is blander than its `stream`, as an empty document is, gets no longer step.
+    """
     scaler, part = design.scaler, design.some_rows(ROWS)
     squares = np.square(moments.spread_about(scaler.centre) * scaler.factor)
     row_square = float(squares.sum() + design.factors[-1])
@@ -41,6 +46,8 @@ def automatic_rate(design: Design, moments: Moments, bend: float, l2: float, bat
         if done >= 2 and steepest - last < SETTLED * (last + noise):
             break
     curvature = max(steepest, row_square / size) + noise
+    if stream is not None:
+        curvature = max(curvature, float(np.square(stream.spread * scaler.factor).sum()) / batch)
     return 1.0 / (bend * curvature + l2 or 1.0)
 
 

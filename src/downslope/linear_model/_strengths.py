@@ -1,13 +1,15 @@
 """The penalty of a linear descent, and what "auto" makes of it. docs/linear.md has the reasons."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from downslope._data.rarity import MANY, RARE
 from downslope._data.scaling import Moments
+from downslope._memory import Array
 from downslope._objective import Objective
 from downslope_kernels.common import losses
+from downslope_kernels.linear.resting import COMMON
 
 ALPHA = 1e-4
 LONG_ROW = 10.0  # a squared length; TF-IDF's is 1
@@ -18,24 +20,28 @@ class Words(NamedTuple):
     """What changes on text. The defaults change nothing."""
 
     alpha_share: float = 1.0  # for the log loss with L2; L1 is best left strong
-    rarest_variance: float = 0.0
+    floor: float = 0.0  # the variance of a word that fills RAREST of the rows
+    floors: Array | float = 0.0  # each column's own, which is less if it is common or small
 
     @classmethod
-    def of(cls, moments: Moments, earlier: Moments | None) -> Words:
-        """From the rows at hand. They may be few, so `earlier` ones give the number of words."""
-        assert moments.density is not None
-        words = np.count_nonzero((earlier or moments).spread > 0)
-        if words < MANY or not 0 < (filled := float(moments.density.sum())) < RARE * words:
+    def of(cls, at_hand: Moments, seen: Moments, words: int) -> Words:
+        """`seen` is for all the rows so far, in which so many columns have varied."""
+        density: Any = at_hand.density
+        if words < MANY or (filled := float(density.sum())) >= RARE * words:
             return cls()
-        with np.errstate(over="ignore"):
-            length = float(np.square(moments.spread_about(0.0)).sum())
-        return cls(min(max(length, 1.0) / LONG_ROW, 1.0), RAREST * min(length / filled, 1.0))
+        with np.errstate(all="ignore"):
+            squares = np.square(at_hand.spread_about(0.0))
+            length = squares.sum()
+            typical = float(np.fmin(length / filled, 1.0))  # a cell's square; 1 if there is none
+            own = np.fmin(squares / density, typical)
+        own *= np.abs(seen.mean) <= COMMON * seen.spread
+        return cls(float(np.clip(length, 1.0, LONG_ROW)) / LONG_ROW, RAREST * typical, RAREST * own)
 
 
 class Strengths(NamedTuple):
     l1: float
     l2: float
-    floor: float = 0.0  # what is added to each column's variance, before it is scaled
+    floor: float = 0.0  # what is added to a resting column's variance, before it is scaled
 
     @classmethod
     def of(
@@ -49,8 +55,8 @@ class Strengths(NamedTuple):
         l1, l2 = l1_share * alpha, (1 - l1_share) * alpha
         return cls(l1, l2 / spread) if kind == losses.ABSOLUTE else cls(l1 * spread, l2)
 
-    def scaled(self, objective: Objective, rarest_variance: float) -> Strengths:
+    def scaled(self, objective: Objective, floor: float) -> Strengths:
         """For scaled targets."""
         stretch = objective.target_scale
         l1, l2 = self.l1 * stretch / objective.unit, self.l2 * stretch / objective.unit * stretch
-        return Strengths(l1, l2, l2 + rarest_variance)
+        return Strengths(l1, l2, l2 + floor)

@@ -36,7 +36,7 @@ class Summation:
         return result
 
     def total(self, *arguments: Any) -> Array:
-        """Run, and add up the slabs in the first one."""
+        """Run, once, and add up the slabs in the first one."""
         self.run(*arguments)
         first: Array = self.slabs[0]
         for slab in range(1, len(self.slabs)):
