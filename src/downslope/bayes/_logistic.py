@@ -113,11 +113,8 @@ class BayesianLogisticRegression(LinearClassifier, Posterior):
                 break
             # The updates close in slowly, so a secant says where they will end.
             fading = (last_pull - pull) / last_move if last_move else 0.0
-            last_move, last_pull = (
-                pull / max(fading, 1 / LONGEST_LEAP) if fading > 0 else pull,
-                pull,
-            )
-            better = fixed or prior * math.exp(last_move)
+            last_move = pull / max(fading, 1 / LONGEST_LEAP) if fading > 0 else pull
+            better, last_pull = fixed or prior * math.exp(last_move), pull
         evidence = -rows * (design.slopes(loss)(theta)[0] + penalty.value(theta))
         evidence += np.log(root.reshape(theta.size, -1).diagonal()).sum()
         evidence += len(theta) * np.log(precisions[precisions > 0]).sum() / 2

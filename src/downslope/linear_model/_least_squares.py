@@ -25,7 +25,7 @@ FEW_COLUMNS, MANY_COLUMNS = 200, 5000
 SPARSE_BALANCE = 1000  # a factorisation's cubed columns for each stored cell that iterations read
 RAW_TOL = 1e-6  # on a tall table, scaled steps do the rest far sooner, and stray about 1e-8
 ROWS_PER_SCALED_COLUMN = 8
-TRIAL_SHARE = 0.25
+TRIAL_SHARE = 0.25  # of the cost of solving by rows, which iterations may spend first
 FEW_ITERATIONS = 2000  # a budget so small would not repay a change of steps
 
 
