@@ -47,9 +47,12 @@ def test_a_stream_of_single_rows_learns():
     assert scores[0] > scores[1] - 0.03
 
 
-@pytest.mark.parametrize(("is_normalised", "alpha"), [(True, 1e-5), (False, 1e-4)])
-def test_the_default_penalty_follows_the_length_of_a_row(is_normalised, alpha):
-    X, y = stories([0.7, 0.3])
+@pytest.mark.parametrize(
+    ("is_normalised", "columns", "alpha"),
+    [(True, 20_000, 1e-5), (False, 20_000, 1e-4), (True, 900, 1e-4)],
+)
+def test_the_default_penalty_follows_the_rows_and_the_words(is_normalised, columns, alpha):
+    X, y = stories([0.7, 0.3], columns)
     X = TfidfTransformer().fit_transform(X) if is_normalised else X
     best = linear_model.LogisticRegression(alpha=alpha * len(y), tol=1e-10, max_iter=999).fit(X, y)
     found = SGDClassifier(random_state=0).fit(X, y)

@@ -13,6 +13,7 @@ from downslope_kernels.linear.resting import COMMON
 
 ALPHA = 1e-4
 LONG_ROW = 10.0  # a squared length; TF-IDF's is 1
+FEW_WORDS, LEAST_SHARE = 1000, 0.1  # a small vocabulary needs the whole penalty
 RAREST = 0.01  # the share of the rows below which a word gets no longer step
 
 
@@ -35,7 +36,8 @@ class Words(NamedTuple):
             typical = float(np.fmin(length / filled, 1.0))  # a cell's square; 1 if there is none
             own = np.fmin(squares / density, typical)
         own *= np.abs(seen.mean) <= COMMON * seen.spread
-        return cls(float(np.clip(length, 1.0, LONG_ROW)) / LONG_ROW, RAREST * typical, RAREST * own)
+        share = min(max(float(length) / LONG_ROW, FEW_WORDS / words, LEAST_SHARE), 1.0)
+        return cls(share, RAREST * typical, RAREST * own)
 
 
 class Strengths(NamedTuple):
